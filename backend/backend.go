@@ -11,7 +11,7 @@ import (
 	"slices"
 
 	"github.com/statelock/statelock/backend/migrate"
-	"github.com/statelock/statelock/internal/inner"
+	"github.com/statelock/statelock/internal/engine"
 	"github.com/statelock/statelock/internal/protocol"
 	"github.com/statelock/statelock/internal/state"
 	"github.com/statelock/statelock/lock"
@@ -31,9 +31,9 @@ var (
 )
 
 // A Backend is one state and its workspaces. It is safe for concurrent use. Use [Open].
-type Backend inner.Backend
+type Backend engine.Backend
 
-func (b *Backend) inner() *inner.Backend { return (*inner.Backend)(b) }
+func (b *Backend) inner() *engine.Backend { return (*engine.Backend)(b) }
 
 // Close frees the idle connections that Open's own HTTP client keeps, after giving
 // [Config.Observer] up to 5 s to catch up. It releases no lock. On a Backend from WithKey it does nothing.

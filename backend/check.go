@@ -12,9 +12,9 @@ import (
 	"github.com/aws/aws-sdk-go-v2/aws/arn"
 	"github.com/aws/aws-sdk-go-v2/feature/ec2/imds"
 
-	"github.com/statelock/statelock/internal/ddbstore"
-	"github.com/statelock/statelock/internal/s3store"
 	"github.com/statelock/statelock/internal/state"
+	"github.com/statelock/statelock/internal/store/ddbstore"
+	"github.com/statelock/statelock/internal/store/s3store"
 	"github.com/statelock/statelock/lock"
 )
 

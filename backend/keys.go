@@ -9,7 +9,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/statelock/statelock/internal/protocol"
-	"github.com/statelock/statelock/internal/s3store"
+	"github.com/statelock/statelock/internal/store/s3store"
 )
 
 // maxPrefix is the length of S3's longest key.

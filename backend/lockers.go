@@ -8,16 +8,16 @@ import (
 	"github.com/statelock/statelock/backend/ddblock"
 	"github.com/statelock/statelock/backend/migrate"
 	"github.com/statelock/statelock/backend/s3lock"
-	"github.com/statelock/statelock/internal/ddbstore"
-	"github.com/statelock/statelock/internal/inner"
+	"github.com/statelock/statelock/internal/engine"
 	"github.com/statelock/statelock/internal/protocol"
 	"github.com/statelock/statelock/internal/retry"
 	"github.com/statelock/statelock/internal/state"
+	"github.com/statelock/statelock/internal/store/ddbstore"
 )
 
 // assemble builds a Backend from the Lockers of s3lock, ddblock and migrate.
-func (c Config) assemble(awsCfg aws.Config, closeIdle func()) (*inner.Backend, error) {
-	parts := inner.BackendParts{
+func (c Config) assemble(awsCfg aws.Config, closeIdle func()) (*engine.Backend, error) {
+	parts := engine.BackendParts{
 		Mode:   cmp.Or(protocol.ModeOf(c.UseLockfile, c.DynamoDBTable), protocol.ModeS3),
 		Layout: state.NewLayout(c.Key, c.WorkspaceKeyPrefix), Close: closeIdle,
 	}
@@ -29,40 +29,40 @@ func (c Config) assemble(awsCfg aws.Config, closeIdle func()) (*inner.Backend, e
 	if err != nil {
 		return nil, err
 	}
-	parts.Lockfiles = (*inner.Locker)(lockfiles)
+	parts.Lockfiles = (*engine.Locker)(lockfiles)
 	parts.Lockfiles.SetRetry(c.retryPolicy())
 	parts.Lockfiles.Parts().Bucket.SetStateTags(c.StateTags)
 	if parts.Mode == protocol.ModeS3 {
-		return inner.NewBackend(parts), nil
+		return engine.NewBackend(parts), nil
 	}
 
 	items, err := ddblock.New(c.dynamoDBClient(awsCfg), ddblock.Config{Table: c.DynamoDBTable, Bucket: c.Bucket, Logger: c.Logger, Observer: c.Observer})
 	if err != nil {
 		return nil, err
 	}
-	parts.Items = (*inner.Locker)(items)
+	parts.Items = (*engine.Locker)(items)
 	parts.Items.SetRetry(c.retryPolicy())
 	parts.Items.ShareQueues(parts.Lockfiles)
 	if parts.Mode == protocol.ModeDynamoDB {
-		return inner.NewBackend(parts), nil
+		return engine.NewBackend(parts), nil
 	}
 
 	dual, err := migrate.New(lockfiles, items)
 	if err != nil {
 		return nil, err
 	}
-	parts.Dual = (*inner.Locker)(dual)
-	return inner.NewBackend(parts), nil
+	parts.Dual = (*engine.Locker)(dual)
+	return engine.NewBackend(parts), nil
 }
 
 // bareTable opens the table alone, for lockctl's commands on the locks of every bucket.
-func (c Config) bareTable(awsCfg aws.Config, closeIdle func()) (*inner.Backend, error) {
+func (c Config) bareTable(awsCfg aws.Config, closeIdle func()) (*engine.Backend, error) {
 	table, err := ddbstore.New(c.dynamoDBClient(awsCfg), c.DynamoDBTable)
 	if err != nil {
 		return nil, err
 	}
 	table.SetRetry(c.retryPolicy())
-	return inner.NewBareTable(table, closeIdle), nil
+	return engine.NewBareTable(table, closeIdle), nil
 }
 
 func (c Config) retryPolicy() retry.Policy { return retry.Policy{MaxRetries: c.MaxRetries} }

@@ -11,8 +11,8 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb"
 	"github.com/aws/aws-sdk-go-v2/service/s3"
 
-	"github.com/statelock/statelock/internal/inner"
-	"github.com/statelock/statelock/internal/s3store"
+	"github.com/statelock/statelock/internal/engine"
+	"github.com/statelock/statelock/internal/store/s3store"
 )
 
 // fallbackRegion signs requests to custom endpoints when no region is set.
@@ -22,7 +22,7 @@ const fallbackRegion = "us-east-1"
 // table. A Config that is incomplete or contradicts itself gives [lock.ErrInvalid].
 func Open(ctx context.Context, cfg Config) (*Backend, error) {
 	cfg = cfg.withEnvironment()
-	if err := cfg.check(inner.NeedsState(ctx)); err != nil {
+	if err := cfg.check(engine.NeedsState(ctx)); err != nil {
 		return nil, err
 	}
 	awsCfg, closeIdle, err := cfg.awsConfig(ctx)
@@ -37,7 +37,7 @@ func Open(ctx context.Context, cfg Config) (*Backend, error) {
 	return (*Backend)(opened), nil
 }
 
-func (c Config) open(ctx context.Context, awsCfg aws.Config, closeIdle func()) (*inner.Backend, error) {
+func (c Config) open(ctx context.Context, awsCfg aws.Config, closeIdle func()) (*engine.Backend, error) {
 	var err error
 	if awsCfg.Region == "" || !hostRegion.MatchString(awsCfg.Region) {
 		// A guessed or unusual region is harmless only where it chooses no server.

@@ -18,12 +18,12 @@ import (
 	"github.com/statelock/statelock/backend/ddblock"
 	"github.com/statelock/statelock/backend/migrate"
 	"github.com/statelock/statelock/backend/s3lock"
-	"github.com/statelock/statelock/internal/ddbstore"
-	"github.com/statelock/statelock/internal/inner"
-	"github.com/statelock/statelock/internal/memstore"
+	"github.com/statelock/statelock/internal/engine"
 	"github.com/statelock/statelock/internal/protocol"
-	"github.com/statelock/statelock/internal/s3store"
 	"github.com/statelock/statelock/internal/state"
+	"github.com/statelock/statelock/internal/store/ddbstore"
+	"github.com/statelock/statelock/internal/store/memstore"
+	"github.com/statelock/statelock/internal/store/s3store"
 	"github.com/statelock/statelock/lock"
 )
 
@@ -46,14 +46,14 @@ func New(t testing.TB, cfg backend.Config) *backend.Backend {
 }
 
 func open(cfg backend.Config) (*backend.Backend, error) {
-	parts := inner.BackendParts{
+	parts := engine.BackendParts{
 		Mode:   cmp.Or(protocol.ModeOf(cfg.UseLockfile, cfg.DynamoDBTable), protocol.ModeS3),
 		Layout: state.NewLayout(cfg.Key, cfg.WorkspaceKeyPrefix),
 	}
 	if err := cmp.Or(s3store.CheckBucketName(cfg.Bucket), parts.Layout.CheckPrefix()); err != nil {
 		return nil, err
 	}
-	parts.Lockfiles = inner.NewLocker(inner.Parts{
+	parts.Lockfiles = engine.NewLocker(engine.Parts{
 		Locks:   memstore.NewLocks(protocol.Traits{Kind: lock.StoreS3, Bucket: cfg.Bucket, Trusted: true}),
 		Objects: &objects{stored: map[string]object{}}, Queues: memstore.NewQueues(), Logger: cfg.Logger, Observer: cfg.Observer,
 	})
@@ -61,7 +61,7 @@ func open(cfg backend.Config) (*backend.Backend, error) {
 		if err := ddbstore.CheckName(cfg.DynamoDBTable); err != nil {
 			return nil, err
 		}
-		parts.Items = inner.NewLocker(inner.Parts{
+		parts.Items = engine.NewLocker(engine.Parts{
 			Locks:   memstore.NewLocks(protocol.Traits{Kind: lock.StoreDynamoDB, Bucket: cfg.Bucket, Table: cfg.DynamoDBTable, Trusted: true}),
 			Digests: &digests{stored: map[string]digestItem{}}, Logger: cfg.Logger, Observer: cfg.Observer,
 		})
@@ -72,9 +72,9 @@ func open(cfg backend.Config) (*backend.Backend, error) {
 		if err != nil {
 			return nil, err
 		}
-		parts.Dual = (*inner.Locker)(dual)
+		parts.Dual = (*engine.Locker)(dual)
 	}
-	b := (*backend.Backend)(inner.NewBackend(parts))
+	b := (*backend.Backend)(engine.NewBackend(parts))
 	_, err := b.WithKey(cfg.Key) // This checks the key as Open does.
 	return b, err
 }

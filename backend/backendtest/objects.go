@@ -11,8 +11,8 @@ import (
 	"sync"
 
 	"github.com/statelock/statelock/internal/protocol"
-	"github.com/statelock/statelock/internal/s3store"
 	"github.com/statelock/statelock/internal/state"
+	"github.com/statelock/statelock/internal/store/s3store"
 )
 
 // objects is a bucket's states, as an inner.Objects.

@@ -14,10 +14,10 @@ import (
 
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb"
 
-	"github.com/statelock/statelock/internal/ddbstore"
-	"github.com/statelock/statelock/internal/inner"
+	"github.com/statelock/statelock/internal/engine"
 	"github.com/statelock/statelock/internal/protocol"
-	"github.com/statelock/statelock/internal/s3store"
+	"github.com/statelock/statelock/internal/store/ddbstore"
+	"github.com/statelock/statelock/internal/store/s3store"
 	"github.com/statelock/statelock/lock"
 )
 
@@ -33,7 +33,7 @@ type Config struct {
 }
 
 // Locker is a [lock.Locker] on a table. Use [New].
-type Locker inner.Locker
+type Locker engine.Locker
 
 var _ lock.Locker = (*Locker)(nil)
 
@@ -47,12 +47,12 @@ func New(client *dynamodb.Client, cfg Config) (*Locker, error) {
 	if err != nil {
 		return nil, err
 	}
-	return (*Locker)(inner.NewLocker(inner.Parts{
+	return (*Locker)(engine.NewLocker(engine.Parts{
 		Locks: items{table, cfg.Bucket}, Table: table, Digests: table.Digests(cfg.Bucket), Logger: cfg.Logger, Observer: cfg.Observer,
 	})), nil
 }
 
-func (l *Locker) protocol() *protocol.Locker { return (*inner.Locker)(l).Protocol() }
+func (l *Locker) protocol() *protocol.Locker { return (*engine.Locker)(l).Protocol() }
 
 // Lock implements [lock.Locker].
 func (l *Locker) Lock(ctx context.Context, key string, req lock.Request) (lock.Hold, error) {

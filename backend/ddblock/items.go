@@ -4,9 +4,9 @@ import (
 	"context"
 	"strings"
 
-	"github.com/statelock/statelock/internal/ddbstore"
 	"github.com/statelock/statelock/internal/protocol"
 	"github.com/statelock/statelock/internal/record"
+	"github.com/statelock/statelock/internal/store/ddbstore"
 	"github.com/statelock/statelock/lock"
 )
 

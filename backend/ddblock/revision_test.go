@@ -7,8 +7,8 @@ import (
 
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb/types"
 
-	"github.com/statelock/statelock/internal/ddbstore"
 	"github.com/statelock/statelock/internal/record"
+	"github.com/statelock/statelock/internal/store/ddbstore"
 )
 
 func FuzzARevisionGivesAConditionThatItsItemMeets(f *testing.F) {

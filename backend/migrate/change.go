@@ -5,7 +5,7 @@ import (
 	"errors"
 	"time"
 
-	"github.com/statelock/statelock/internal/cutover"
+	"github.com/statelock/statelock/internal/migration/cutover"
 	"github.com/statelock/statelock/internal/protocol"
 	"github.com/statelock/statelock/lock"
 )

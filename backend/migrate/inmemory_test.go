@@ -4,16 +4,16 @@ import (
 	"github.com/statelock/statelock/backend/ddblock"
 	"github.com/statelock/statelock/backend/migrate"
 	"github.com/statelock/statelock/backend/s3lock"
-	"github.com/statelock/statelock/internal/inner"
-	"github.com/statelock/statelock/internal/memstore"
+	"github.com/statelock/statelock/internal/engine"
 	"github.com/statelock/statelock/internal/protocol"
+	"github.com/statelock/statelock/internal/store/memstore"
 	"github.com/statelock/statelock/lock"
 )
 
 // lockerInMemory lets an example run with no server.
 func lockerInMemory() *migrate.Locker {
-	lockfiles := inner.NewLocker(inner.Parts{Locks: memstore.NewLocks(protocol.Traits{Kind: lock.StoreS3, Bucket: "acme-state", Trusted: true})})
-	items := inner.NewLocker(inner.Parts{Locks: memstore.NewLocks(protocol.Traits{Kind: lock.StoreDynamoDB, Bucket: "acme-state", Trusted: true})})
+	lockfiles := engine.NewLocker(engine.Parts{Locks: memstore.NewLocks(protocol.Traits{Kind: lock.StoreS3, Bucket: "acme-state", Trusted: true})})
+	items := engine.NewLocker(engine.Parts{Locks: memstore.NewLocks(protocol.Traits{Kind: lock.StoreDynamoDB, Bucket: "acme-state", Trusted: true})})
 	both, _ := migrate.New((*s3lock.Locker)(lockfiles), (*ddblock.Locker)(items)) // They have one bucket.
 	return both
 }

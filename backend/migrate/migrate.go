@@ -19,13 +19,13 @@ import (
 
 	"github.com/statelock/statelock/backend/ddblock"
 	"github.com/statelock/statelock/backend/s3lock"
-	"github.com/statelock/statelock/internal/inner"
+	"github.com/statelock/statelock/internal/engine"
 	"github.com/statelock/statelock/internal/protocol"
 	"github.com/statelock/statelock/lock"
 )
 
 // Locker is a [lock.Locker] on both stores. Use [New].
-type Locker inner.Locker
+type Locker engine.Locker
 
 var _ lock.Locker = (*Locker)(nil)
 
@@ -35,14 +35,14 @@ func New(lockfile *s3lock.Locker, table *ddblock.Locker) (*Locker, error) {
 	if lockfile == nil || table == nil {
 		return nil, fmt.Errorf("%w: both Lockers are required", lock.ErrInvalid)
 	}
-	m, err := newMigrator((*inner.Locker)(lockfile), (*inner.Locker)(table))
+	m, err := newMigrator((*engine.Locker)(lockfile), (*engine.Locker)(table))
 	if err != nil {
 		return nil, err
 	}
-	return (*Locker)(inner.NewDualLocker(m.dual, m)), nil
+	return (*Locker)(engine.NewDualLocker(m.dual, m)), nil
 }
 
-func (l *Locker) protocol() *protocol.Locker { return (*inner.Locker)(l).Protocol() }
+func (l *Locker) protocol() *protocol.Locker { return (*engine.Locker)(l).Protocol() }
 
 // Lock implements [lock.Locker].
 func (l *Locker) Lock(ctx context.Context, key string, req lock.Request) (lock.Hold, error) {

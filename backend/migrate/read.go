@@ -4,8 +4,8 @@ import (
 	"cmp"
 	"context"
 
-	"github.com/statelock/statelock/internal/cutover"
-	"github.com/statelock/statelock/internal/inner"
+	"github.com/statelock/statelock/internal/engine"
+	"github.com/statelock/statelock/internal/migration/cutover"
 	"github.com/statelock/statelock/internal/protocol"
 	"github.com/statelock/statelock/internal/retry"
 	"github.com/statelock/statelock/internal/state"
@@ -17,20 +17,20 @@ const maxRereads = 3
 // migrator is the cutover.Migrator. This file has the methods that only read, and
 // change.go those that write.
 type migrator struct {
-	inBucket, inTable      *inner.Locker
+	inBucket, inTable      *engine.Locker
 	lockfiles, items, dual *protocol.Locker
-	objects                inner.Objects
+	objects                engine.Objects
 	states                 *state.Store
 }
 
-func newMigrator(inBucket, inTable *inner.Locker) (*migrator, error) {
+func newMigrator(inBucket, inTable *engine.Locker) (*migrator, error) {
 	dual, err := protocol.Dual(inBucket.Protocol(), inTable.Protocol())
 	if err != nil {
 		return nil, err
 	}
 	return &migrator{
 		inBucket: inBucket, inTable: inTable, lockfiles: inBucket.Protocol(), items: inTable.Protocol(), dual: dual,
-		objects: inBucket.Parts().Objects, states: inner.States(inBucket, inTable),
+		objects: inBucket.Parts().Objects, states: engine.States(inBucket, inTable),
 	}, nil
 }
 

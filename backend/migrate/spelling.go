@@ -4,12 +4,12 @@ import (
 	"context"
 	"slices"
 
-	"github.com/statelock/statelock/internal/cutover"
-	"github.com/statelock/statelock/internal/inner"
+	"github.com/statelock/statelock/internal/engine"
+	"github.com/statelock/statelock/internal/migration/cutover"
 	"github.com/statelock/statelock/internal/protocol"
 	"github.com/statelock/statelock/internal/record"
-	"github.com/statelock/statelock/internal/s3store"
 	"github.com/statelock/statelock/internal/state"
+	"github.com/statelock/statelock/internal/store/s3store"
 )
 
 // Locate implements cutover.Migrator. It asks by a listing, because some stores refuse to
@@ -35,7 +35,7 @@ func (m *migrator) spelt(s *cutover.Status) (*migrator, error) {
 	}
 	parts := m.inTable.Parts()
 	parts.Locks, parts.Digests = speltItem{parts.Locks, s.Spelling}, speltDigest{parts.Digests, s.Spelling}
-	return newMigrator(m.inBucket, inner.NewLocker(parts))
+	return newMigrator(m.inBucket, engine.NewLocker(parts))
 }
 
 // A speltItem sends every request for a lock to the item of one key.

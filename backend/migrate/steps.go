@@ -4,8 +4,8 @@ import (
 	"cmp"
 	"context"
 
-	"github.com/statelock/statelock/internal/cutover"
-	"github.com/statelock/statelock/internal/inner"
+	"github.com/statelock/statelock/internal/engine"
+	"github.com/statelock/statelock/internal/migration/cutover"
 	"github.com/statelock/statelock/internal/protocol"
 	"github.com/statelock/statelock/internal/state"
 	"github.com/statelock/statelock/lock"
@@ -100,7 +100,7 @@ func (l *Locker) change(ctx context.Context, c cutover.Change, key string) (chan
 
 // locate checks a key, and finds the object that it stands for.
 func (l *Locker) locate(ctx context.Context, key string) (*migrator, cutover.Status, error) {
-	m := (*inner.Locker)(l).Migrator().(*migrator)
+	m := (*engine.Locker)(l).Migrator().(*migrator)
 	if err := cmp.Or(protocol.CheckKey(key, m.states.Bucket, true), protocol.CheckNewKey(state.CleanKey(key), m.states.Bucket, true)); err != nil {
 		return nil, cutover.Status{}, err
 	}

@@ -10,7 +10,7 @@ import (
 
 	"github.com/statelock/statelock/internal/protocol"
 	"github.com/statelock/statelock/internal/retry"
-	"github.com/statelock/statelock/internal/s3store"
+	"github.com/statelock/statelock/internal/store/s3store"
 )
 
 const (

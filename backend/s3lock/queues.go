@@ -5,7 +5,7 @@ import (
 	"io"
 
 	"github.com/statelock/statelock/internal/record"
-	"github.com/statelock/statelock/internal/s3store"
+	"github.com/statelock/statelock/internal/store/s3store"
 	"github.com/statelock/statelock/internal/text"
 )
 

@@ -14,9 +14,9 @@ import (
 
 	"github.com/aws/aws-sdk-go-v2/service/s3"
 
-	"github.com/statelock/statelock/internal/inner"
+	"github.com/statelock/statelock/internal/engine"
 	"github.com/statelock/statelock/internal/protocol"
-	"github.com/statelock/statelock/internal/s3store"
+	"github.com/statelock/statelock/internal/store/s3store"
 	"github.com/statelock/statelock/lock"
 )
 
@@ -46,7 +46,7 @@ type Config struct {
 }
 
 // Locker is a [lock.Locker] on lockfiles. Use [New].
-type Locker inner.Locker
+type Locker engine.Locker
 
 var _ lock.Locker = (*Locker)(nil)
 
@@ -62,13 +62,13 @@ func New(client *s3.Client, cfg Config) (*Locker, error) {
 		return nil, err
 	}
 	bucket.SetLockTags(maps.Clone(cfg.LockTags))
-	return (*Locker)(inner.NewLocker(inner.Parts{
+	return (*Locker)(engine.NewLocker(engine.Parts{
 		Locks: lockfiles{bucket}, Queues: queues{bucket}, Bucket: bucket, Objects: bucket.States(),
 		Logger: cfg.Logger, Observer: cfg.Observer,
 	})), nil
 }
 
-func (l *Locker) protocol() *protocol.Locker { return (*inner.Locker)(l).Protocol() }
+func (l *Locker) protocol() *protocol.Locker { return (*engine.Locker)(l).Protocol() }
 
 // Lock implements [lock.Locker].
 func (l *Locker) Lock(ctx context.Context, key string, req lock.Request) (lock.Hold, error) {

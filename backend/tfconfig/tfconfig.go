@@ -16,7 +16,7 @@ import (
 	"strings"
 
 	"github.com/statelock/statelock/backend"
-	"github.com/statelock/statelock/internal/tfdir"
+	"github.com/statelock/statelock/internal/tf/tfdir"
 	"github.com/statelock/statelock/lock"
 )
 

@@ -1,5 +1,5 @@
 // Package protocol is the whole locking protocol, written once over [Store]. It knows
-// no AWS type and no command line. docs/protocol.md explains it and its words.
+// no AWS type and no command line. docs/internals/protocol.md explains it and its words.
 //
 // A lock is one record in each of one or two stores. Read the files in this order:
 //

@@ -6,18 +6,29 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/statelock/statelock/internal/protocol"
 	"github.com/statelock/statelock/internal/retry"
 	"github.com/statelock/statelock/lock"
 )
 
 type fingerprint = [sha256.Size]byte
 
+// A Lock is what a Session writes under: a protocol.Hold, or another process's lock that we have joined.
+type Lock interface {
+	// Context ends when the lock does.
+	Context() context.Context
+	// Err returns lock.ErrLost if the lock is known to have ended. It sends no request.
+	Err() error
+	// Check is Err after asking the stores.
+	Check(ctx context.Context) error
+	// Notify tells the observer, if there is one.
+	Notify(ctx context.Context, event lock.Event)
+}
+
 // A Session is one state under one hold. It never replaces bytes that it has not
 // read or written itself.
 type Session struct {
 	store *Store
-	hold  *protocol.Hold
+	hold  Lock
 	key   string
 
 	// turn is a mutex that heeds a context. It guards the rest.
@@ -40,7 +51,7 @@ type changeInFlight struct {
 }
 
 // Session starts on a state whose lock is held.
-func (s *Store) Session(key string, hold *protocol.Hold) *Session {
+func (s *Store) Session(key string, hold Lock) *Session {
 	return &Session{store: s, hold: hold, key: key, turn: make(chan struct{}, 1), unsure: map[fingerprint]bool{}}
 }
 

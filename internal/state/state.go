@@ -1,5 +1,5 @@
 // Package state reads and writes states and their digests, over two small interfaces.
-// A state is opaque bytes. docs/protocol.md gives the steps of a write.
+// A state is opaque bytes. docs/internals/protocol.md gives the steps of a write.
 package state
 
 import (

@@ -1,8 +1,8 @@
 package locktest
 
 import (
-	"github.com/statelock/statelock/internal/memstore"
 	"github.com/statelock/statelock/internal/protocol"
+	"github.com/statelock/statelock/internal/store/memstore"
 	"github.com/statelock/statelock/lock"
 )
 

@@ -1,4 +1,4 @@
-// Package imports_test holds the import rules of docs/architecture.md. It reads the
+// Package imports_test holds the import rules of docs/internals/architecture.md. It reads the
 // source, so it covers the files of every operating system.
 package imports_test
 
@@ -21,12 +21,12 @@ var layers = [][]string{
 	{"internal/text", "internal/redact"},
 	{"lock"},
 	rules,
-	{"internal/s3store", "internal/ddbstore", "internal/awscall", "internal/inner", "internal/cutover", "internal/remedy"},
+	{"internal/store/s3store", "internal/store/ddbstore", "internal/store/awscall", "internal/engine", "internal/migration/cutover", "internal/remedy"},
 	{"backend/s3lock", "backend/ddblock", "backend/migrate"},
 	{"backend"},
 }
 
-var rules = []string{"internal/protocol", "internal/state", "internal/record", "internal/retry", "internal/identity", "internal/memstore"}
+var rules = []string{"internal/protocol", "internal/state", "internal/record", "internal/retry", "internal/identity", "internal/store/memstore"}
 
 func layerOf(pkg string) int {
 	if i := slices.IndexFunc(layers, func(layer []string) bool { return slices.Contains(layer, pkg) }); i >= 0 {
@@ -122,7 +122,7 @@ func TestLockctlIsBuiltOnBackendAndBackendOnTheThreeLockers(t *testing.T) {
 
 func TestOnlyBackendAndTheStoresImportTheSDKOfS3OrDynamoDB(t *testing.T) {
 	const services = "github.com/aws/aws-sdk-go-v2/service/"
-	allowed := []string{"backend", "backend/s3lock", "backend/ddblock", "internal/s3store", "internal/ddbstore"}
+	allowed := []string{"backend", "backend/s3lock", "backend/ddblock", "internal/store/s3store", "internal/store/ddbstore"}
 	for pkg, imports := range readProduct(t) {
 		for _, imported := range imports {
 			if under(imported, services+"s3", services+"dynamodb") && !slices.Contains(allowed, pkg) {

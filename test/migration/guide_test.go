@@ -96,7 +96,7 @@ func reachesPrompt(running *clients.Running) bool {
 // each state. The current one must be able to apply to the states named in open, and to no other.
 func (r *repository) follow(line, open string) {
 	r.Helper()
-	guide, err := os.ReadFile("../../docs/migration.md")
+	guide, err := os.ReadFile("../../docs/guides/migration.md")
 	testbed.Must(r, err)
 	testbed.WantText(r, string(guide), "\n"+line)
 	if line = strings.Replace(line, "--table locks", "--table "+r.Table, 1); !strings.Contains(line, "status") {

@@ -12,7 +12,7 @@ import (
 
 	"github.com/statelock/statelock/backend/ddblock"
 	"github.com/statelock/statelock/backend/s3lock"
-	"github.com/statelock/statelock/internal/inner"
+	"github.com/statelock/statelock/internal/engine"
 	"github.com/statelock/statelock/internal/protocol"
 	"github.com/statelock/statelock/internal/remedy"
 	"github.com/statelock/statelock/internal/retry"
@@ -43,8 +43,8 @@ func (r *rig) lockerOn(p place, opts protocol.Options) *protocol.Locker {
 	table, err := ddblock.New(p.DynamoDB.DynamoDBClient(r.T), ddblock.Config{Table: r.Table, Bucket: r.Bucket})
 	testbed.Must(r.T, err)
 	opts.UnlockCommand = remedy.Unlock
-	lockfiles := protocol.New((*inner.Locker)(bucket).Parts().Locks, opts)
-	items := protocol.New((*inner.Locker)(table).Parts().Locks, opts)
+	lockfiles := protocol.New((*engine.Locker)(bucket).Parts().Locks, opts)
+	items := protocol.New((*engine.Locker)(table).Parts().Locks, opts)
 	dual, err := protocol.Dual(lockfiles, items)
 	testbed.Must(r.T, err)
 	return map[mode]*protocol.Locker{

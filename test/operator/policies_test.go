@@ -34,7 +34,7 @@ func (b *sandbox) policies(headings ...string) (all policy) {
 	b.Helper()
 	rename := strings.NewReplacer(":::tfstate", ":::"+b.Bucket, `"tfstate/`, `"`+b.Bucket+"/")
 	for _, heading := range headings {
-		one := testbed.DecodeJSON[policy](b, rename.Replace(jsonBlock(section(b.T, "permissions.md", heading))))
+		one := testbed.DecodeJSON[policy](b, rename.Replace(jsonBlock(section(b.T, "reference/permissions.md", heading))))
 		all.Version, all.Statement = one.Version, append(all.Statement, one.Statement...)
 	}
 	return all
@@ -46,7 +46,7 @@ var linkText = regexp.MustCompile(`\[(.*?)\]`)
 func (b *sandbox) policiesTo(purposes ...string) policy {
 	b.Helper()
 	var headings []string
-	for _, row := range tableRows(section(b.T, "permissions.md", "Permissions")) {
+	for _, row := range tableRows(section(b.T, "reference/permissions.md", "Permissions")) {
 		if slices.Contains(purposes, row[0]) {
 			for _, link := range linkText.FindAllStringSubmatch(row[1], -1) {
 				headings = append(headings, link[1])

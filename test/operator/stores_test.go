@@ -22,7 +22,7 @@ func TestStoresGetTheVerdictsInTheDocs(t *testing.T) {
 		"SeaweedFS 4.18": func(t *testing.T) *testbed.Server { return testbed.NewSeaweedFS(t) },
 		"Garage 2.2":     func(t *testing.T) *testbed.Server { return testbed.NewGarage(t) },
 	}
-	rows := tableRows(section(t, "stores.md", "Tested stores"))
+	rows := tableRows(section(t, "reference/stores.md", "Tested stores"))
 	for store, start := range starts {
 		t.Run(store, func(t *testing.T) {
 			t.Parallel()
@@ -75,7 +75,7 @@ func TestTheLifecycleRuleExpiresOldLockfilesAlone(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			b := newSandbox(t, clients.Lockfile)
-			rules := testbed.DecodeJSON[lifecycle](b, jsonBlock(section(t, "stores.md", "Old lockfile versions"))).Rules
+			rules := testbed.DecodeJSON[lifecycle](b, jsonBlock(section(t, "reference/stores.md", "Old lockfile versions"))).Rules
 			c := b.client(program, map[string]string{"lock_tags": `{ tflock = "true" }`})
 			if program == tools.Terraform {
 				testbed.WantText(b, clients.WantExit(b, 1, c.Run(b, "init")).Output, "lock_tags")

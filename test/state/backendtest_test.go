@@ -11,7 +11,7 @@ import (
 
 	"github.com/statelock/statelock/backend"
 	"github.com/statelock/statelock/backend/backendtest"
-	"github.com/statelock/statelock/internal/inner"
+	"github.com/statelock/statelock/internal/engine"
 	"github.com/statelock/statelock/internal/testbed"
 	"github.com/statelock/statelock/internal/testbed/clients"
 	"github.com/statelock/statelock/lock"
@@ -42,11 +42,11 @@ func inMemory(t *testing.T, modes []clients.Mode, test func(*testing.T, *sandbox
 }
 
 // memory returns the parts of the sandbox's one Backend, which has the cfg of its first use.
-func (b *sandbox) memory() *inner.Backend {
+func (b *sandbox) memory() *engine.Backend {
 	if b.opened == nil {
 		b.opened = backendtest.New(b, b.cfg)
 	}
-	return (*inner.Backend)(b.opened)
+	return (*engine.Backend)(b.opened)
 }
 
 func (b *sandbox) Object(key string) string {

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/statelock/statelock/internal/s3store"
+	"github.com/statelock/statelock/internal/store/s3store"
 	"github.com/statelock/statelock/internal/testbed"
 	"github.com/statelock/statelock/internal/testbed/clients"
 	"github.com/statelock/statelock/internal/testbed/faultproxy"

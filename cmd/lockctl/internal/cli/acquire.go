@@ -9,7 +9,7 @@ import (
 
 	"github.com/statelock/statelock/cmd/lockctl/internal/target"
 	"github.com/statelock/statelock/cmd/lockctl/internal/view"
-	"github.com/statelock/statelock/internal/inner"
+	"github.com/statelock/statelock/internal/engine"
 	"github.com/statelock/statelock/internal/protocol"
 	"github.com/statelock/statelock/lock"
 )
@@ -28,7 +28,7 @@ func AddWaitFlags(cmd *cobra.Command, req *lock.Request) {
 }
 
 // Acquire takes the target's lock, or says what to do about its holder.
-func (env *Env) Acquire(ctx context.Context, t *target.Target, s *inner.Backend, req lock.Request, terms protocol.Terms) (*protocol.Hold, error) {
+func (env *Env) Acquire(ctx context.Context, t *target.Target, s *engine.Backend, req lock.Request, terms protocol.Terms) (*protocol.Hold, error) {
 	SurviveClosedPipes()
 	req.Version = "lockctl " + env.Version
 	hold, err := s.Locker().LockOn(ctx, t.Key, req, terms)

@@ -5,7 +5,7 @@ import (
 
 	"github.com/statelock/statelock/cmd/lockctl/internal/console"
 	"github.com/statelock/statelock/cmd/lockctl/internal/target"
-	"github.com/statelock/statelock/internal/inner"
+	"github.com/statelock/statelock/internal/engine"
 	"github.com/statelock/statelock/internal/text"
 )
 
@@ -45,7 +45,7 @@ func (env *Env) WarnIfMissing(t *target.Target, p target.Presence) {
 }
 
 // WarnIfEmpty is WarnIfMissing for a command that found no lock in the target's scope.
-func (env *Env) WarnIfEmpty(ctx context.Context, t *target.Target, s *inner.Backend) {
+func (env *Env) WarnIfEmpty(ctx context.Context, t *target.Target, s *engine.Backend) {
 	switch {
 	case t.Scope().Only == "" && !t.EmptyScope(ctx, s):
 	case t.Key != "":

@@ -8,7 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/statelock/statelock/cmd/lockctl/internal/target"
-	"github.com/statelock/statelock/internal/inner"
+	"github.com/statelock/statelock/internal/engine"
 	"github.com/statelock/statelock/internal/protocol"
 )
 
@@ -38,7 +38,7 @@ func (env *Env) ResolveFor(ctx context.Context, args []string, client string) (*
 
 // Open connects in the target's mode. The library's messages are shown, except the
 // unwanted ones. The caller closes the backend.
-func (env *Env) Open(ctx context.Context, t *target.Target, unwanted ...string) (*inner.Backend, error) {
+func (env *Env) Open(ctx context.Context, t *target.Target, unwanted ...string) (*engine.Backend, error) {
 	if t.Mode == protocol.ModeS3 && env.Flags.Table != "" && env.Flags.Mode == "" {
 		env.Console.Warn("the directory uses only lockfiles, so --table is ignored; add --mode dual to use it")
 	}
@@ -46,7 +46,7 @@ func (env *Env) Open(ctx context.Context, t *target.Target, unwanted ...string) 
 }
 
 // OpenState is Open for a command that works on one state. It refuses a mistyped key.
-func (env *Env) OpenState(ctx context.Context, t *target.Target) (*inner.Backend, error) {
+func (env *Env) OpenState(ctx context.Context, t *target.Target) (*engine.Backend, error) {
 	if t.Key == "" {
 		return nil, AdvisedError{
 			target.Usage(t.URL() + " is a prefix, and this needs one state's key"),

@@ -10,8 +10,8 @@ import (
 	"github.com/statelock/statelock/cmd/lockctl/internal/cli"
 	"github.com/statelock/statelock/cmd/lockctl/internal/console"
 	"github.com/statelock/statelock/cmd/lockctl/internal/target"
-	"github.com/statelock/statelock/internal/doctor"
-	"github.com/statelock/statelock/internal/fleet"
+	"github.com/statelock/statelock/internal/migration/fleet"
+	"github.com/statelock/statelock/internal/ops/check/doctor"
 	"github.com/statelock/statelock/internal/text"
 )
 

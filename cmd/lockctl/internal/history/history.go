@@ -12,10 +12,10 @@ import (
 
 	"github.com/statelock/statelock/cmd/lockctl/internal/cli"
 	"github.com/statelock/statelock/cmd/lockctl/internal/target"
-	"github.com/statelock/statelock/internal/history"
-	"github.com/statelock/statelock/internal/inner"
+	"github.com/statelock/statelock/internal/engine"
+	"github.com/statelock/statelock/internal/ops/history"
 	"github.com/statelock/statelock/internal/protocol"
-	"github.com/statelock/statelock/internal/s3store"
+	"github.com/statelock/statelock/internal/store/s3store"
 )
 
 const defaultLimit = 20
@@ -146,7 +146,7 @@ func warnOfGaps(env *cli.Env, t *target.Target, log history.Log, versioning s3st
 }
 
 // advise explains an empty or a shortened history, and tells people how to use a version.
-func advise(ctx context.Context, env *cli.Env, t *target.Target, s *inner.Backend, log history.Log) {
+func advise(ctx context.Context, env *cli.Env, t *target.Target, s *engine.Backend, log history.Log) {
 	switch {
 	case log.More && len(log.Rows) == 0:
 		env.Console.Say("nothing happened in that time; there is older history")

@@ -9,7 +9,7 @@ import (
 
 	"github.com/statelock/statelock/cmd/lockctl/internal/cli"
 	"github.com/statelock/statelock/cmd/lockctl/internal/console"
-	"github.com/statelock/statelock/internal/history"
+	"github.com/statelock/statelock/internal/ops/history"
 	"github.com/statelock/statelock/internal/text"
 )
 

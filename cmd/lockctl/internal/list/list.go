@@ -10,7 +10,7 @@ import (
 
 	"github.com/statelock/statelock/cmd/lockctl/internal/cli"
 	"github.com/statelock/statelock/cmd/lockctl/internal/selection"
-	"github.com/statelock/statelock/internal/sweep"
+	"github.com/statelock/statelock/internal/ops/sweep"
 )
 
 type options struct {

@@ -10,8 +10,8 @@ import (
 
 	"github.com/statelock/statelock/cmd/lockctl/internal/cli"
 	"github.com/statelock/statelock/cmd/lockctl/internal/console"
-	"github.com/statelock/statelock/internal/cutover"
-	"github.com/statelock/statelock/internal/fleet"
+	"github.com/statelock/statelock/internal/migration/cutover"
+	"github.com/statelock/statelock/internal/migration/fleet"
 )
 
 // changeOptions are those of repair, seal and unseal.

@@ -6,8 +6,8 @@ import (
 	"strings"
 
 	"github.com/statelock/statelock/cmd/lockctl/internal/console"
-	"github.com/statelock/statelock/internal/cutover"
-	"github.com/statelock/statelock/internal/fleet"
+	"github.com/statelock/statelock/internal/migration/cutover"
+	"github.com/statelock/statelock/internal/migration/fleet"
 )
 
 // A changeResult is one element of the JSON of repair, seal and unseal.

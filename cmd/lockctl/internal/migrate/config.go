@@ -9,8 +9,8 @@ import (
 
 	"github.com/statelock/statelock/cmd/lockctl/internal/console"
 	"github.com/statelock/statelock/cmd/lockctl/internal/target"
-	"github.com/statelock/statelock/internal/fleet"
-	"github.com/statelock/statelock/internal/tfdir"
+	"github.com/statelock/statelock/internal/migration/fleet"
+	"github.com/statelock/statelock/internal/tf/tfdir"
 )
 
 // repositoryFor returns what is declared under --config. If the target is a directory, its own backend is included.

@@ -13,10 +13,10 @@ import (
 	"github.com/statelock/statelock/cmd/lockctl/internal/cli"
 	"github.com/statelock/statelock/cmd/lockctl/internal/console"
 	"github.com/statelock/statelock/cmd/lockctl/internal/target"
-	"github.com/statelock/statelock/internal/fleet"
-	"github.com/statelock/statelock/internal/inner"
+	"github.com/statelock/statelock/internal/engine"
+	"github.com/statelock/statelock/internal/migration/fleet"
 	"github.com/statelock/statelock/internal/protocol"
-	"github.com/statelock/statelock/internal/tfdir"
+	"github.com/statelock/statelock/internal/tf/tfdir"
 )
 
 const defaultDropWait = 5 * time.Minute
@@ -48,7 +48,7 @@ and how to reach it: the whole table goes.`,
 }
 
 // openTable connects to the table that --table names or, given a target, to the target's.
-func openTable(ctx context.Context, o *options) (*inner.Backend, error) {
+func openTable(ctx context.Context, o *options) (*engine.Backend, error) {
 	resolve := func() (*target.Target, error) { return o.Resolve(ctx, o.args) }
 	if len(o.args) == 0 && o.Flags.Table != "" {
 		resolve = func() (*target.Target, error) { return target.EveryBucket(o.Flags) }

@@ -10,7 +10,7 @@ import (
 
 	"github.com/statelock/statelock/cmd/lockctl/internal/cli"
 	"github.com/statelock/statelock/cmd/lockctl/internal/console"
-	"github.com/statelock/statelock/internal/fleet"
+	"github.com/statelock/statelock/internal/migration/fleet"
 )
 
 func newEditCommand(env *cli.Env) *cobra.Command {

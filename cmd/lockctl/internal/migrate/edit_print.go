@@ -5,10 +5,10 @@ import (
 	"strings"
 
 	"github.com/statelock/statelock/cmd/lockctl/internal/console"
-	"github.com/statelock/statelock/internal/fleet"
-	"github.com/statelock/statelock/internal/rewrite"
+	"github.com/statelock/statelock/internal/migration/fleet"
 	"github.com/statelock/statelock/internal/text"
-	"github.com/statelock/statelock/internal/tfdir"
+	"github.com/statelock/statelock/internal/tf/rewrite"
+	"github.com/statelock/statelock/internal/tf/tfdir"
 )
 
 // An editResult is one element of edit's JSON.

@@ -9,10 +9,10 @@ import (
 
 	"github.com/statelock/statelock/cmd/lockctl/internal/console"
 	"github.com/statelock/statelock/cmd/lockctl/internal/view"
-	"github.com/statelock/statelock/internal/cutover"
-	"github.com/statelock/statelock/internal/fleet"
+	"github.com/statelock/statelock/internal/migration/cutover"
+	"github.com/statelock/statelock/internal/migration/fleet"
 	"github.com/statelock/statelock/internal/protocol"
-	"github.com/statelock/statelock/internal/tfdir"
+	"github.com/statelock/statelock/internal/tf/tfdir"
 	"github.com/statelock/statelock/lock"
 )
 

@@ -9,10 +9,10 @@ import (
 	"github.com/statelock/statelock/cmd/lockctl/internal/cli"
 	"github.com/statelock/statelock/cmd/lockctl/internal/console"
 	"github.com/statelock/statelock/cmd/lockctl/internal/target"
-	"github.com/statelock/statelock/internal/fleet"
-	"github.com/statelock/statelock/internal/inner"
+	"github.com/statelock/statelock/internal/engine"
+	"github.com/statelock/statelock/internal/migration/fleet"
+	"github.com/statelock/statelock/internal/ops/tree"
 	"github.com/statelock/statelock/internal/protocol"
-	"github.com/statelock/statelock/internal/tree"
 	"github.com/statelock/statelock/lock"
 )
 
@@ -31,7 +31,7 @@ type migration struct {
 type part struct {
 	*fleet.Fleet
 	target  *target.Target
-	backend *inner.Backend
+	backend *engine.Backend
 }
 
 // A purpose says what a survey is for, and so what it must cover.

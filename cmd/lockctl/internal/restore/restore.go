@@ -12,11 +12,11 @@ import (
 
 	"github.com/statelock/statelock/cmd/lockctl/internal/cli"
 	"github.com/statelock/statelock/cmd/lockctl/internal/target"
-	"github.com/statelock/statelock/internal/history"
-	"github.com/statelock/statelock/internal/inner"
+	"github.com/statelock/statelock/internal/engine"
+	"github.com/statelock/statelock/internal/ops/history"
 	"github.com/statelock/statelock/internal/protocol"
-	"github.com/statelock/statelock/internal/s3store"
 	"github.com/statelock/statelock/internal/state"
+	"github.com/statelock/statelock/internal/store/s3store"
 	"github.com/statelock/statelock/internal/text"
 	"github.com/statelock/statelock/lock"
 )
@@ -66,7 +66,7 @@ lockctl history lists the versions.`,
 type job struct {
 	*options
 	target  *target.Target
-	backend *inner.Backend
+	backend *engine.Backend
 	wanted  history.Snapshot
 }
 

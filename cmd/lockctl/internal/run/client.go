@@ -6,7 +6,7 @@ import (
 
 	"github.com/statelock/statelock/cmd/lockctl/internal/supervise"
 	"github.com/statelock/statelock/internal/protocol"
-	"github.com/statelock/statelock/internal/tfdir"
+	"github.com/statelock/statelock/internal/tf/tfdir"
 )
 
 // runClient turns off the client's own locking if, and only if, our lock is found in

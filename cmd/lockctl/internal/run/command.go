@@ -10,7 +10,7 @@ import (
 
 	"github.com/statelock/statelock/cmd/lockctl/internal/cli"
 	"github.com/statelock/statelock/cmd/lockctl/internal/supervise"
-	"github.com/statelock/statelock/internal/child"
+	"github.com/statelock/statelock/internal/run/child"
 	"github.com/statelock/statelock/lock"
 )
 

@@ -16,10 +16,10 @@ import (
 	"github.com/statelock/statelock/cmd/lockctl/internal/console"
 	"github.com/statelock/statelock/cmd/lockctl/internal/target"
 	"github.com/statelock/statelock/cmd/lockctl/internal/view"
-	"github.com/statelock/statelock/internal/inner"
-	"github.com/statelock/statelock/internal/sweep"
+	"github.com/statelock/statelock/internal/engine"
+	"github.com/statelock/statelock/internal/ops/sweep"
 	"github.com/statelock/statelock/internal/text"
-	"github.com/statelock/statelock/internal/tfdir"
+	"github.com/statelock/statelock/internal/tf/tfdir"
 )
 
 // FilterFlags are the names of the filters.
@@ -61,7 +61,7 @@ type Selection struct {
 	// outcomes has the error of each of the tree's targets.
 	outcomes []error
 	// opened has nil for a target that could not be opened.
-	opened []*inner.Backend
+	opened []*engine.Backend
 }
 
 // Find selects the locks of -r, of the target in args, or of a whole table, and says so if there
@@ -121,7 +121,7 @@ func (s *Selection) surveyTarget(ctx context.Context, t *target.Target) error {
 	if err != nil {
 		return err
 	}
-	s.target, s.opened, s.lookedIn = t, []*inner.Backend{b}, cli.LookedIn(t)
+	s.target, s.opened, s.lookedIn = t, []*engine.Backend{b}, cli.LookedIn(t)
 	progress := s.env.Console.Progress("Keys scanned", 0)
 	entries, err := t.Scope().Locks(ctx, b.Locker(), progress.Add)
 	progress.Done()
@@ -141,7 +141,7 @@ func (s *Selection) keepStuck(ctx context.Context, filter sweep.Filter) error {
 	}
 	var (
 		live   int
-		failed map[*inner.Backend]error
+		failed map[*engine.Backend]error
 	)
 	s.Locks, live, failed = sweep.Verify(ctx, matched)
 	for i, b := range s.opened {

@@ -7,9 +7,9 @@ import (
 	"time"
 
 	"github.com/statelock/statelock/cmd/lockctl/internal/target"
-	"github.com/statelock/statelock/internal/fleet"
+	"github.com/statelock/statelock/internal/migration/fleet"
+	"github.com/statelock/statelock/internal/ops/sweep"
 	"github.com/statelock/statelock/internal/protocol"
-	"github.com/statelock/statelock/internal/sweep"
 )
 
 // surveyTable finds the table's locks of every bucket, and reads no lockfile. The filter may be nil.

@@ -8,11 +8,11 @@ import (
 
 	"github.com/statelock/statelock/cmd/lockctl/internal/console"
 	"github.com/statelock/statelock/cmd/lockctl/internal/target"
-	"github.com/statelock/statelock/internal/fleet"
-	"github.com/statelock/statelock/internal/inner"
+	"github.com/statelock/statelock/internal/engine"
+	"github.com/statelock/statelock/internal/migration/fleet"
+	"github.com/statelock/statelock/internal/ops/sweep"
+	"github.com/statelock/statelock/internal/ops/tree"
 	"github.com/statelock/statelock/internal/protocol"
-	"github.com/statelock/statelock/internal/sweep"
-	"github.com/statelock/statelock/internal/tree"
 	"github.com/statelock/statelock/lock"
 )
 
@@ -21,7 +21,7 @@ func (s *Selection) surveyTree(ctx context.Context, flags target.TreeFlags) (err
 	if s.tree, err = s.env.ResolveBackends(ctx, flags); err != nil {
 		return err
 	}
-	s.opened = make([]*inner.Backend, len(s.tree.Targets))
+	s.opened = make([]*engine.Backend, len(s.tree.Targets))
 	found := make([][]sweep.Lock, len(s.tree.Targets))
 	progress := s.env.Console.Progress("Keys scanned", 0)
 	s.outcomes = s.env.EachTarget(ctx, s.tree, func(i int, t *target.Target) error {
@@ -51,7 +51,7 @@ func (s *Selection) surveyTree(ctx context.Context, flags target.TreeFlags) (err
 
 // locksOf lists what the target's keys have in common. A policy may allow only some top
 // folders to be listed, so after a denial it lists each of those that the keys are in.
-func locksOf(ctx context.Context, t *target.Target, b *inner.Backend, scanned func(n int)) ([]lock.Entry, error) {
+func locksOf(ctx context.Context, t *target.Target, b *engine.Backend, scanned func(n int)) ([]lock.Entry, error) {
 	entries, err := t.Scope().Locks(ctx, b.Locker(), scanned)
 	if !errors.Is(err, lock.ErrAccessDenied) {
 		return entries, err

@@ -5,7 +5,7 @@ import (
 
 	"github.com/statelock/statelock/cmd/lockctl/internal/cli"
 	"github.com/statelock/statelock/cmd/lockctl/internal/console"
-	"github.com/statelock/statelock/internal/setup"
+	"github.com/statelock/statelock/internal/ops/check/setup"
 )
 
 func printResult(env *cli.Env, result setup.Result) error {

@@ -10,8 +10,8 @@ import (
 
 	"github.com/statelock/statelock/cmd/lockctl/internal/cli"
 	"github.com/statelock/statelock/cmd/lockctl/internal/target"
-	"github.com/statelock/statelock/internal/probe"
-	"github.com/statelock/statelock/internal/setup"
+	"github.com/statelock/statelock/internal/ops/check/probe"
+	"github.com/statelock/statelock/internal/ops/check/setup"
 	"github.com/statelock/statelock/lock"
 )
 
@@ -66,7 +66,7 @@ func run(ctx context.Context, o *options) error {
 	case setup.TimedOut(err):
 		return cli.AdvisedError{Err: err, Advice: "It is safe to run again, and --wait gives it longer."}
 	case probe.Denied(err):
-		return cli.AdvisedError{Err: err, Advice: "What setup needs is in docs/permissions.md. It is safe to run again."}
+		return cli.AdvisedError{Err: err, Advice: "What setup needs is in docs/reference/permissions.md. It is safe to run again."}
 	case errors.Is(err, lock.ErrUnsafeStore):
 		return cli.AdvisedError{Err: err, Advice: "To see what works here: " + t.Command("doctor")}
 	case err != nil:

@@ -11,14 +11,14 @@ import (
 	"slices"
 
 	"github.com/statelock/statelock/cmd/lockctl/internal/target"
-	"github.com/statelock/statelock/internal/child"
-	"github.com/statelock/statelock/internal/inner"
+	"github.com/statelock/statelock/internal/engine"
 	"github.com/statelock/statelock/internal/protocol"
 	"github.com/statelock/statelock/internal/retry"
-	"github.com/statelock/statelock/internal/shim"
+	"github.com/statelock/statelock/internal/run/child"
+	"github.com/statelock/statelock/internal/run/shim"
 	"github.com/statelock/statelock/internal/state"
-	"github.com/statelock/statelock/internal/tfargs"
-	"github.com/statelock/statelock/internal/tfdir"
+	"github.com/statelock/statelock/internal/tf/tfargs"
+	"github.com/statelock/statelock/internal/tf/tfdir"
 	"github.com/statelock/statelock/lock"
 )
 
@@ -71,7 +71,7 @@ func (c *Client) Backend(ctx context.Context) (tfdir.ClientBackend, error) {
 // endpoints and credentials, whatever flags lockctl has.
 type ClientState struct {
 	Target  *target.Target
-	Backend *inner.Backend
+	Backend *engine.Backend
 
 	used tfdir.ClientBackend
 }

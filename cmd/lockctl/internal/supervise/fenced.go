@@ -9,8 +9,8 @@ import (
 
 	"golang.org/x/net/http/httpproxy"
 
-	"github.com/statelock/statelock/internal/child"
-	"github.com/statelock/statelock/internal/fence"
+	"github.com/statelock/statelock/internal/run/child"
+	"github.com/statelock/statelock/internal/run/fence"
 )
 
 // A Lock is what a client runs under: a hold of ours, or one that we are a guest of.

@@ -14,7 +14,7 @@ import (
 
 	"github.com/statelock/statelock/cmd/lockctl/internal/target"
 	"github.com/statelock/statelock/internal/protocol"
-	"github.com/statelock/statelock/internal/tfargs"
+	"github.com/statelock/statelock/internal/tf/tfargs"
 	"github.com/statelock/statelock/lock"
 )
 

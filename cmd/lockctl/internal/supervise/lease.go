@@ -12,9 +12,9 @@ import (
 	"github.com/statelock/statelock/cmd/lockctl/internal/cli"
 	"github.com/statelock/statelock/cmd/lockctl/internal/target"
 	"github.com/statelock/statelock/cmd/lockctl/internal/view"
-	"github.com/statelock/statelock/internal/inner"
+	"github.com/statelock/statelock/internal/engine"
 	"github.com/statelock/statelock/internal/protocol"
-	"github.com/statelock/statelock/internal/tfargs"
+	"github.com/statelock/statelock/internal/tf/tfargs"
 	"github.com/statelock/statelock/lock"
 )
 
@@ -29,7 +29,7 @@ const (
 // A Lease is one to take.
 type Lease struct {
 	Target  *target.Target
-	Backend *inner.Backend
+	Backend *engine.Backend
 	// Verb is "run" or "wrap", and Command what it is to run.
 	Verb    string
 	Command []string

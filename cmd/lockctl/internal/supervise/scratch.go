@@ -9,7 +9,7 @@ import (
 	"path/filepath"
 
 	"github.com/statelock/statelock/cmd/lockctl/internal/cli"
-	"github.com/statelock/statelock/internal/shim"
+	"github.com/statelock/statelock/internal/run/shim"
 	"github.com/statelock/statelock/lock"
 )
 

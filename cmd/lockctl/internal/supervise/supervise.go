@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/statelock/statelock/cmd/lockctl/internal/cli"
-	"github.com/statelock/statelock/internal/child"
+	"github.com/statelock/statelock/internal/run/child"
 )
 
 // A Supervisor is one run or wrap.

@@ -2,7 +2,7 @@ package target
 
 import (
 	"github.com/statelock/statelock/internal/state"
-	"github.com/statelock/statelock/internal/tfdir"
+	"github.com/statelock/statelock/internal/tf/tfdir"
 )
 
 // OfClient is the state that a client in dir is about to use, with any flags that say how to reach it.

@@ -13,8 +13,8 @@ import (
 
 	"github.com/agext/levenshtein"
 
-	"github.com/statelock/statelock/internal/inner"
-	"github.com/statelock/statelock/internal/s3store"
+	"github.com/statelock/statelock/internal/engine"
+	"github.com/statelock/statelock/internal/store/s3store"
 	"github.com/statelock/statelock/lock"
 )
 
@@ -53,7 +53,7 @@ type NearKey struct {
 
 // FindState looks for the target's state in one request and, if there is none, for
 // keys near it. A failure only leaves the result with less to say.
-func (t *Target) FindState(ctx context.Context, s *inner.Backend) Presence {
+func (t *Target) FindState(ctx context.Context, s *engine.Backend) Presence {
 	ctx, cancel := context.WithTimeout(ctx, hintTimeout)
 	defer cancel()
 	etag, err := s.Objects().ETag(ctx, t.Key)
@@ -72,7 +72,7 @@ func (t *Target) FindState(ctx context.Context, s *inner.Backend) Presence {
 
 // EmptyScope reports whether the target's Scope is known to have no object. It reads one
 // page for each of the scope's prefixes, and a whole bucket is never called empty.
-func (t *Target) EmptyScope(ctx context.Context, s *inner.Backend) bool {
+func (t *Target) EmptyScope(ctx context.Context, s *engine.Backend) bool {
 	if t.Key == "" && t.Prefix == "" {
 		return false
 	}
@@ -88,7 +88,7 @@ func (t *Target) EmptyScope(ctx context.Context, s *inner.Backend) bool {
 	return true
 }
 
-func firstPage(ctx context.Context, s *inner.Backend, prefix string) ([]s3store.Summary, error) {
+func firstPage(ctx context.Context, s *engine.Backend, prefix string) ([]s3store.Summary, error) {
 	for page, err := range s.Bucket().Pages(ctx, prefix) {
 		return page, err
 	}

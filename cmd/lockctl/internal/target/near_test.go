@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/statelock/statelock/internal/s3store"
+	"github.com/statelock/statelock/internal/store/s3store"
 )
 
 // suggest searches a bucket with these sorted keys, and counts the pages that it reads.

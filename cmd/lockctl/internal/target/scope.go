@@ -3,8 +3,8 @@ package target
 import (
 	"strings"
 
-	"github.com/statelock/statelock/internal/fleet"
-	"github.com/statelock/statelock/internal/tfdir"
+	"github.com/statelock/statelock/internal/migration/fleet"
+	"github.com/statelock/statelock/internal/tf/tfdir"
 )
 
 // Scope returns the states that a command over many is about: those under a

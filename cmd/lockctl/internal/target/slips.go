@@ -8,13 +8,13 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/statelock/statelock/internal/fleet"
-	"github.com/statelock/statelock/internal/inner"
+	"github.com/statelock/statelock/internal/engine"
+	"github.com/statelock/statelock/internal/migration/fleet"
 	"github.com/statelock/statelock/internal/retry"
-	"github.com/statelock/statelock/internal/s3store"
 	"github.com/statelock/statelock/internal/state"
+	"github.com/statelock/statelock/internal/store/s3store"
 	"github.com/statelock/statelock/internal/text"
-	"github.com/statelock/statelock/internal/tfdir"
+	"github.com/statelock/statelock/internal/tf/tfdir"
 	"github.com/statelock/statelock/lock"
 )
 
@@ -22,7 +22,7 @@ import (
 // another, unless a state or a lock has exactly that key. Such a character at an end
 // is always taken for a slip, and one inside only if the key without it is in use.
 // An ordinary key costs no request.
-func (t *Target) CheckKey(ctx context.Context, s *inner.Backend) error {
+func (t *Target) CheckKey(ctx context.Context, s *engine.Backend) error {
 	slip := blankAtEnd("key", t.Config.Key)
 	if slip == "" && t.Workspace != state.DefaultWorkspace {
 		slip = blankAtEnd("workspace key prefix", t.Layout().Prefix)
@@ -51,7 +51,7 @@ func (t *Target) CheckKey(ctx context.Context, s *inner.Backend) error {
 
 // CheckScope is CheckKey for a command on the target's Scope. The keys of the entries
 // that the command has found count as in use.
-func (t *Target) CheckScope(ctx context.Context, s *inner.Backend, found []lock.Entry) error {
+func (t *Target) CheckScope(ctx context.Context, s *engine.Backend, found []lock.Entry) error {
 	scope := t.Scope()
 	switch {
 	case t.tree != nil:
@@ -75,7 +75,7 @@ func (t *Target) CheckScope(ctx context.Context, s *inner.Backend, found []lock.
 }
 
 // checkDeclaredKeys is CheckScope for one of a Tree's targets.
-func (t *Target) checkDeclaredKeys(ctx context.Context, s *inner.Backend, found []lock.Entry) error {
+func (t *Target) checkDeclaredKeys(ctx context.Context, s *engine.Backend, found []lock.Entry) error {
 	for i, d := range t.Declarations {
 		if slip := blankAtEnd("key", d.Key); slip != "" {
 			where := cmp.Or(d.CompletedBy, tfdir.Place{File: d.File, Line: d.Line})
@@ -88,7 +88,7 @@ func (t *Target) checkDeclaredKeys(ctx context.Context, s *inner.Backend, found 
 }
 
 // requireUse returns slip as an error, unless it is empty or the scope has a lock or a state.
-func (t *Target) requireUse(ctx context.Context, s *inner.Backend, slip string, scope fleet.Scope, found []lock.Entry) error {
+func (t *Target) requireUse(ctx context.Context, s *engine.Backend, slip string, scope fleet.Scope, found []lock.Entry) error {
 	if slip == "" || slices.ContainsFunc(found, func(e lock.Entry) bool { return scope.Contains(e.Key) }) {
 		return nil
 	}
@@ -124,7 +124,7 @@ func visibleKey(key string) string {
 }
 
 // inUse reports whether a lock or a state has this key.
-func inUse(ctx context.Context, s *inner.Backend, key string) (bool, error) {
+func inUse(ctx context.Context, s *engine.Backend, key string) (bool, error) {
 	entry, err := s.Locker().Inspect(ctx, key)
 	if err != nil {
 		return false, err
@@ -135,7 +135,7 @@ func inUse(ctx context.Context, s *inner.Backend, key string) (bool, error) {
 	return stateExists(ctx, s, key)
 }
 
-func stateExists(ctx context.Context, s *inner.Backend, key string) (bool, error) {
+func stateExists(ctx context.Context, s *engine.Backend, key string) (bool, error) {
 	etag, err := retry.Do(ctx, s.Retry(), func() (string, error) { return s.Objects().ETag(ctx, key) })
 	return etag != "", err
 }

@@ -7,7 +7,7 @@ import (
 	"regexp"
 	"strings"
 
-	"github.com/statelock/statelock/internal/s3store"
+	"github.com/statelock/statelock/internal/store/s3store"
 	"github.com/statelock/statelock/internal/text"
 )
 

@@ -13,12 +13,12 @@ import (
 
 	"github.com/statelock/statelock/backend"
 	"github.com/statelock/statelock/backend/tfconfig"
-	"github.com/statelock/statelock/internal/fleet"
-	"github.com/statelock/statelock/internal/inner"
+	"github.com/statelock/statelock/internal/engine"
+	"github.com/statelock/statelock/internal/migration/fleet"
 	"github.com/statelock/statelock/internal/protocol"
-	"github.com/statelock/statelock/internal/s3store"
 	"github.com/statelock/statelock/internal/state"
-	"github.com/statelock/statelock/internal/tfdir"
+	"github.com/statelock/statelock/internal/store/s3store"
+	"github.com/statelock/statelock/internal/tf/tfdir"
 	"github.com/statelock/statelock/lock"
 )
 
@@ -176,12 +176,12 @@ func (t *Target) Layout() state.Layout {
 func (t *Target) URL() string { return scheme + t.Config.Bucket + "/" + cmp.Or(t.Key, t.Prefix) }
 
 // Open connects in the target's mode. The caller closes the backend.
-func (t *Target) Open(ctx context.Context, logger *slog.Logger) (*inner.Backend, error) {
+func (t *Target) Open(ctx context.Context, logger *slog.Logger) (*engine.Backend, error) {
 	return t.OpenIn(ctx, t.Mode, logger)
 }
 
 // OpenIn connects in another mode than the target's.
-func (t *Target) OpenIn(ctx context.Context, mode protocol.Mode, logger *slog.Logger) (*inner.Backend, error) {
+func (t *Target) OpenIn(ctx context.Context, mode protocol.Mode, logger *slog.Logger) (*engine.Backend, error) {
 	c := t.Config
 	c.Logger, c.UseLockfile = logger, mode != protocol.ModeDynamoDB
 	if mode == protocol.ModeS3 {
@@ -193,12 +193,12 @@ func (t *Target) OpenIn(ctx context.Context, mode protocol.Mode, logger *slog.Lo
 	if t.Dir != "" && (strings.Contains(c.Key, "//") || strings.HasSuffix(c.Key, s3store.LockSuffix)) {
 		c.Key = ""
 	}
-	b, err := backend.Open(inner.WithoutState(ctx), c)
+	b, err := backend.Open(engine.WithoutState(ctx), c)
 	if errors.Is(err, lock.ErrInvalid) && t.Dir == "" {
 		return nil, UsageError{err}
 	} else if err != nil {
 		// What a directory gets wrong is no mistake on the command line.
 		return nil, errors.New(err.Error())
 	}
-	return (*inner.Backend)(b), nil
+	return (*engine.Backend)(b), nil
 }

@@ -4,11 +4,11 @@ import (
 	"cmp"
 	"slices"
 
-	"github.com/statelock/statelock/internal/fleet"
+	"github.com/statelock/statelock/internal/migration/fleet"
+	"github.com/statelock/statelock/internal/ops/tree"
 	"github.com/statelock/statelock/internal/protocol"
 	"github.com/statelock/statelock/internal/state"
-	"github.com/statelock/statelock/internal/tfdir"
-	"github.com/statelock/statelock/internal/tree"
+	"github.com/statelock/statelock/internal/tf/tfdir"
 )
 
 // TreeFlags are the command-line flags that say how to find the states of a repository.

@@ -6,7 +6,7 @@ import (
 
 	"github.com/statelock/statelock/cmd/lockctl/internal/console"
 	"github.com/statelock/statelock/cmd/lockctl/internal/selection"
-	"github.com/statelock/statelock/internal/sweep"
+	"github.com/statelock/statelock/internal/ops/sweep"
 )
 
 // runBulk breaks every lock that list shows for the same target and filters.

@@ -9,7 +9,7 @@ import (
 	"github.com/statelock/statelock/cmd/lockctl/internal/cli"
 	"github.com/statelock/statelock/cmd/lockctl/internal/target"
 	"github.com/statelock/statelock/cmd/lockctl/internal/view"
-	"github.com/statelock/statelock/internal/sweep"
+	"github.com/statelock/statelock/internal/ops/sweep"
 	"github.com/statelock/statelock/lock"
 )
 

@@ -10,8 +10,8 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/statelock/statelock/cmd/lockctl/internal/view"
-	"github.com/statelock/statelock/internal/history"
-	"github.com/statelock/statelock/internal/sweep"
+	"github.com/statelock/statelock/internal/ops/history"
+	"github.com/statelock/statelock/internal/ops/sweep"
 	"github.com/statelock/statelock/internal/text"
 	"github.com/statelock/statelock/lock"
 )

@@ -7,9 +7,9 @@ import (
 	"github.com/statelock/statelock/cmd/lockctl/internal/cli"
 	"github.com/statelock/statelock/cmd/lockctl/internal/supervise"
 	"github.com/statelock/statelock/cmd/lockctl/internal/target"
-	"github.com/statelock/statelock/internal/child"
 	"github.com/statelock/statelock/internal/protocol"
-	"github.com/statelock/statelock/internal/tfdir"
+	"github.com/statelock/statelock/internal/run/child"
+	"github.com/statelock/statelock/internal/tf/tfdir"
 	"github.com/statelock/statelock/lock"
 )
 

@@ -15,10 +15,10 @@ import (
 
 	"github.com/statelock/statelock/cmd/lockctl/internal/cli"
 	"github.com/statelock/statelock/cmd/lockctl/internal/supervise"
-	"github.com/statelock/statelock/internal/child"
-	"github.com/statelock/statelock/internal/shim"
+	"github.com/statelock/statelock/internal/run/child"
+	"github.com/statelock/statelock/internal/run/shim"
 	"github.com/statelock/statelock/internal/text"
-	"github.com/statelock/statelock/internal/tfargs"
+	"github.com/statelock/statelock/internal/tf/tfargs"
 )
 
 const trustVariable = "LOCKCTL_TRUST_STORE"

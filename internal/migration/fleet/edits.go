@@ -1,0 +1,110 @@
+package fleet
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/statelock/statelock/internal/tf/rewrite"
+	"github.com/statelock/statelock/internal/tf/tfdir"
+)
+
+// The outcomes that only an Edit has.
+const (
+	// NotYet is an edit that is not safe now.
+	NotYet Outcome = "not-yet"
+	// ByHand is an edit that is due, but that cannot be made for the user.
+	ByHand Outcome = "by-hand"
+)
+
+// An Edit is a change to one line that the migration needs.
+type Edit struct {
+	rewrite.Change
+	// File is as the scan spells it.
+	File    string
+	Outcome Outcome
+	// Reason is set unless the edit is Planned or Changed.
+	Reason string
+
+	// path is File with links followed.
+	path string
+	// lockfiles are the additions without which a removal would leave a backend with no lock.
+	lockfiles []*Edit
+}
+
+// whyByHand has the forms that hold no line to edit.
+var whyByHand = map[tfdir.Form]string{
+	tfdir.InGenerated: "it is in text that Terragrunt generates",
+	tfdir.InOption:    "it is given to init as an option",
+	tfdir.Untraced:    "it is computed, or known only from what init recorded",
+}
+
+// Edits returns what is left to change in the repository, sorted by file and line.
+func (r *Repository) Edits() (edits []*Edit) {
+	additions := map[tfdir.Place]*Edit{}
+	for _, d := range r.declarations {
+		if d.DynamoDBTable == "" || !needsLockfile(d) {
+			continue
+		}
+		line := r.lineOf(d.lockfileOrigin())
+		if additions[line] == nil {
+			additions[line] = r.editAt(d.lockfileOrigin(), rewrite.AddLockfile)
+			edits = append(edits, additions[line])
+			for _, other := range r.untraced {
+				if served := r.byTableLine[line]; len(served) > 0 && mayTakeTableFrom(other, served) {
+					r.checkLockfile(additions[line], other)
+				}
+			}
+		}
+		r.checkLockfile(additions[line], d)
+	}
+	for _, served := range r.byTableLine {
+		removal := r.editAt(served[0].TableAt, rewrite.RemoveTable)
+		if doubt := r.Doubt(served[0]); doubt != "" {
+			removal.Outcome, removal.Reason = ByHand, doubt
+		}
+		for _, d := range where(served, needsLockfile) {
+			removal.lockfiles = append(removal.lockfiles, additions[r.lineOf(d.lockfileOrigin())])
+		}
+		if removal.waitForLockfiles(); r.Obstacle(served[0]) != "" {
+			removal.Outcome, removal.Reason = NotYet, r.Obstacle(served[0])
+		}
+		edits = append(edits, removal)
+	}
+	slices.SortFunc(edits, func(a, b *Edit) int {
+		return cmp.Or(cmp.Compare(a.File, b.File), cmp.Compare(a.Line, b.Line), cmp.Compare(a.Kind, b.Kind))
+	})
+	return edits
+}
+
+func needsLockfile(d Declaration) bool { return d.Writes() && !d.UseLockfile }
+
+// waitForLockfiles holds a removal back unless its backends are sure to have a lockfile. A file is
+// replaced whole or not at all, so only an addition to the same file can be counted on.
+func (e *Edit) waitForLockfiles() {
+	if slices.ContainsFunc(e.lockfiles, func(add *Edit) bool { return add.Outcome != Planned || add.path != e.path }) {
+		e.Outcome, e.Reason = NotYet, "its backend needs use_lockfile = true first"
+	}
+}
+
+func (r *Repository) editAt(at tfdir.Origin, kind rewrite.Kind) *Edit {
+	e := &Edit{Change: rewrite.Change{Kind: kind, Line: at.Line}, File: at.File, Outcome: Planned, path: r.realPath(at.File)}
+	if reason := whyByHand[at.Form]; reason != "" {
+		e.Outcome, e.Reason = ByHand, reason
+	} else if r.isOutside(at) {
+		e.Outcome, e.Reason = ByHand, "the file lies outside the directory that was scanned"
+	}
+	return e
+}
+
+// checkLockfile stops an addition that would break one of the backends that it reaches.
+func (r *Repository) checkLockfile(add *Edit, d Declaration) {
+	hasLiteralState := slices.ContainsFunc(r.states[d], func(s *State) bool { return s.Key == d.Key })
+	switch {
+	case !needsLockfile(d):
+	case d.VersionCap.File != "":
+		add.Outcome, add.Reason = ByHand, "the required_version at "+d.VersionCap.String()+" rules out every client that has it, which is 1.10 or later"
+	case d.Key != d.cleanKey() && !hasLiteralState:
+		add.Outcome, add.Reason = ByHand, "clients that have it take the key of "+d.Dir+" literally, and would find no state; "+
+			"seal the state, and then write the key as "+d.cleanKey()
+	}
+}

@@ -1,0 +1,205 @@
+package fleet
+
+import (
+	"errors"
+	"io/fs"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/statelock/statelock/internal/tf/tfdir"
+)
+
+// A Repository is what a directory declares, and what surveys have found of those states.
+// One line can serve many backends in many buckets, so only the whole can tell whether the
+// line may go. Surveys may run at the same time, and must end before anything else is asked.
+type Repository struct {
+	root         string
+	declarations []Declaration
+	byBucket     map[string][]Declaration
+	unresolved   []tfdir.Problem
+
+	// byTableLine has the declarations that each dynamodb_table line serves.
+	byTableLine map[tfdir.Place][]Declaration
+	// untraced are the backends whose table could come from any line.
+	untraced  []Declaration
+	realPaths map[string]string
+	obstacles map[tfdir.Place]string
+	doubts    map[tfdir.Place]string
+
+	mu sync.Mutex
+	// states has all the states of each declaration that was surveyed with its own table.
+	states map[Declaration][]*State
+}
+
+// NewRepository takes the result of a scan of root.
+func NewRepository(root string, declarations []Declaration, unresolved []tfdir.Problem) *Repository {
+	r := &Repository{
+		declarations: declarations, unresolved: unresolved, byBucket: map[string][]Declaration{}, byTableLine: map[tfdir.Place][]Declaration{},
+		realPaths: map[string]string{}, obstacles: map[tfdir.Place]string{}, doubts: map[tfdir.Place]string{}, states: map[Declaration][]*State{},
+	}
+	r.root = r.realPath(root)
+	for _, d := range declarations {
+		r.byBucket[d.Bucket] = append(r.byBucket[d.Bucket], d)
+		if d.DynamoDBTable == "" {
+			continue
+		}
+		r.byTableLine[r.lineOf(d.TableAt)] = append(r.byTableLine[r.lineOf(d.TableAt)], d)
+		if d.TableAt.Varies != "" {
+			r.doubts[r.lineOf(d.TableAt)] = d.TableAt.Varies + " of " + d.Dir + ", so the line may serve states that were not seen; " +
+				"remove it by hand once every value has a sealed state and use_lockfile = true"
+		}
+		if d.TableAt.Form == tfdir.Untraced {
+			r.untraced = append(r.untraced, d)
+		}
+	}
+	return r
+}
+
+// ForeignReaders returns the readers that name a table, and whose state no backend here declares.
+func (r *Repository) ForeignReaders() []Declaration {
+	written := map[string]index{}
+	for bucket, declarations := range r.byBucket {
+		written[bucket] = newIndex(where(declarations, Declaration.Writes))
+	}
+	return where(r.declarations, func(d Declaration) bool {
+		key, ok := d.ownKey()
+		return ok && !d.Writes() && d.DynamoDBTable != "" && len(written[d.Bucket].find(key)) == 0
+	})
+}
+
+// record notes a survey's states, which include every workspace of the backends.
+func (r *Repository) record(f *Fleet, backends map[Declaration]bool) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, s := range slices.Concat(f.States, f.LeftOut) {
+		for _, d := range s.Declarations {
+			if d.Names(f.table) && (backends[d] || !d.Writes()) {
+				r.states[d] = append(r.states[d], s)
+			}
+		}
+	}
+}
+
+// realPath follows links, since a linked file is one file that serves many directories.
+func (r *Repository) realPath(path string) string {
+	if _, known := r.realPaths[path]; !known {
+		r.realPaths[path] = path
+		if absolute, err := filepath.Abs(path); err == nil {
+			r.realPaths[path] = absolute
+			if resolved, err := filepath.EvalSymlinks(absolute); err == nil {
+				r.realPaths[path] = resolved
+			}
+		}
+	}
+	return r.realPaths[path]
+}
+
+func (r *Repository) lineOf(o tfdir.Origin) tfdir.Place {
+	return tfdir.Place{File: r.realPath(o.File), Line: o.Line}
+}
+
+func isWithin(dir, path string) bool {
+	return path == dir || strings.HasPrefix(path, strings.TrimSuffix(dir, string(filepath.Separator))+string(filepath.Separator))
+}
+
+// isOutside reports whether the origin is a file that the scan's root does not hold.
+func (r *Repository) isOutside(o tfdir.Origin) bool {
+	return o.Line > 0 && !isWithin(r.root, r.realPath(o.File))
+}
+
+// Obstacle says why the line that gives d its table must stay for now, or returns "". Without
+// that line its backends take only the lockfile, so every one of their states must be sealed.
+func (r *Repository) Obstacle(d Declaration) string {
+	line := r.lineOf(d.TableAt)
+	if _, known := r.obstacles[line]; !known {
+		r.obstacles[line] = r.findObstacle(r.byTableLine[line])
+	}
+	return r.obstacles[line]
+}
+
+// Doubt says why the line that gives d its table may serve states that the scan did not see, or
+// returns "". Only the user can know that those are sealed.
+func (r *Repository) Doubt(d Declaration) string { return r.doubts[r.lineOf(d.TableAt)] }
+
+// HasUnresolved reports whether the scan may have missed a declaration.
+func (r *Repository) HasUnresolved() bool { return len(r.unresolved) > 0 }
+
+func (r *Repository) findObstacle(served []Declaration) string {
+	origin := served[0].TableAt
+	for _, d := range served {
+		if obstacle := r.firstUnsealed(d); obstacle != "" {
+			return "it serves " + obstacle
+		}
+	}
+	if r.isOutside(origin) {
+		return "it lies outside the directory that was scanned, and may serve other states"
+	}
+	for _, d := range r.untraced {
+		if !mayTakeTableFrom(d, served) || slices.Contains(served, d) {
+			continue
+		}
+		if obstacle := r.firstUnsealed(d); obstacle != "" {
+			return "it may also serve " + obstacle
+		} else if !d.UseLockfile {
+			return "it may also serve " + d.Dir + ", which has no use_lockfile = true"
+		}
+	}
+	for _, p := range r.unresolved {
+		if r.mayServe(served, p) {
+			return "it may also serve " + p.Dir + ", which is unresolved"
+		}
+	}
+	return ""
+}
+
+// firstUnsealed names a state of d that is not known to be sealed, or returns "".
+func (r *Repository) firstUnsealed(d Declaration) string {
+	if len(r.states[d]) == 0 {
+		return "s3://" + d.Bucket + "/" + d.Key + ", which is not known to be sealed"
+	}
+	for _, s := range r.states[d] {
+		if !s.shutsTableOut() {
+			return "s3://" + s.Bucket + "/" + s.Key + ", which is not sealed"
+		}
+	}
+	return ""
+}
+
+// mayTakeTableFrom reports whether the line of served could be where d, which is untraced, has its table from.
+func mayTakeTableFrom(d Declaration, served []Declaration) bool {
+	if d.Kind == tfdir.KindTerragrunt {
+		return served[0].TableAt.Form == tfdir.InRemoteState
+	}
+	return servesSharedFile(served)
+}
+
+func servesSharedFile(served []Declaration) bool {
+	return slices.ContainsFunc(served, func(d Declaration) bool { return d.TableAt.Form == tfdir.InSharedFile })
+}
+
+// mayServe reports whether the line of served could also be used by a declaration that is unresolved.
+func (r *Repository) mayServe(served []Declaration, p tfdir.Problem) bool {
+	file, dir := r.realPath(served[0].TableAt.File), r.realPath(p.Dir)
+	if isReader := !served[0].Writes(); isReader || p.Kind == tfdir.KindRemoteState {
+		return false // A reader takes no lock, so no update can be lost through it.
+	}
+	// A directory that cannot be read may hold anything.
+	mayBeUnit := p.Kind == tfdir.KindTerragrunt || errors.Is(p, fs.ErrPermission)
+	for _, d := range served {
+		linked := r.realPath(filepath.Join(p.Dir, filepath.Base(d.TableAt.File)))
+		if r.realPath(d.Dir) == dir || linked == file || r.realPath(p.File) == file {
+			return true
+		}
+		// A file with a key is shared all the same if the blocks have their own buckets or workspace prefixes.
+		if d.TableAt.Form == tfdir.InOwnFile && (!isWithin(r.realPath(d.Dir), file) || isWithin(r.realPath(d.Dir), dir)) {
+			return true
+		}
+		// A unit's own file can be included only by the units below it.
+		if mayBeUnit && d.Kind == tfdir.KindTerragrunt && (filepath.Dir(file) != r.realPath(d.Dir) || isWithin(filepath.Dir(file), dir)) {
+			return true
+		}
+	}
+	return servesSharedFile(served)
+}

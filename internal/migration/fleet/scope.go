@@ -1,0 +1,120 @@
+package fleet
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	"github.com/statelock/statelock/internal/protocol"
+	"github.com/statelock/statelock/internal/state"
+	"github.com/statelock/statelock/internal/store/ddbstore"
+	"github.com/statelock/statelock/lock"
+)
+
+// A Scope is a set of states in one bucket.
+type Scope struct {
+	// Prefixes cover every key in the scope, and do not overlap.
+	Prefixes []string
+	// Contains tells the scope's keys from others under the prefixes.
+	Contains func(key string) bool
+	// Only is the key, if the scope is a single state.
+	Only string
+	// Declaring returns the backends that declare a key. It is set only by ScopeOf.
+	Declaring func(key string) []Declaration
+	// EveryWorkspace is set if the scope is some backends with all their workspaces.
+	EveryWorkspace bool
+}
+
+// isPrefix reports whether the scope is everything under its prefixes.
+func (s Scope) isPrefix() bool { return s.Only == "" && s.Declaring == nil && !s.EveryWorkspace }
+
+// mayHave reports whether a key is in the scope, or may be another spelling of one that is.
+func (s Scope) mayHave(key string) bool {
+	cleaned := state.CleanKey(key)
+	return s.Contains(key) || cleaned != key && s.Contains(cleaned) || s.Only != "" && cleaned == state.CleanKey(s.Only)
+}
+
+// ScopeOf returns the states of some backends of one bucket, in every workspace unless one is
+// named. It has at most two prefixes: what the keys have in common, and what the workspaces have.
+func ScopeOf(backends []Declaration, workspace string) Scope {
+	x := newIndex(backends)
+	declaring := func(key string) []Declaration {
+		return slices.DeleteFunc(x.find(key), func(d Declaration) bool {
+			return workspace != "" && d.WorkspaceOf(key) != workspace
+		})
+	}
+	scope := Scope{Declaring: declaring, EveryWorkspace: workspace == "", Contains: func(key string) bool { return len(declaring(key)) > 0 }}
+	if len(backends) == 0 {
+		return scope
+	}
+	keys, workspaces := backends[0].Key, backends[0].layout().WorkspacesPrefix()
+	for _, d := range backends {
+		keys, workspaces = sharedPrefix(sharedPrefix(keys, d.Key), d.cleanKey()), sharedPrefix(workspaces, d.layout().WorkspacesPrefix())
+	}
+	switch {
+	case strings.HasPrefix(keys, workspaces):
+		scope.Prefixes = []string{workspaces}
+	case strings.HasPrefix(workspaces, keys):
+		scope.Prefixes = []string{keys}
+	default:
+		scope.Prefixes = []string{workspaces, keys}
+	}
+	return scope
+}
+
+// sharedPrefix returns a if b starts with it, and otherwise the folders that both start with.
+func sharedPrefix(a, b string) string {
+	for !strings.HasPrefix(b, a) {
+		a = a[:strings.LastIndex(a[:len(a)-1], "/")+1]
+	}
+	return a
+}
+
+// Locks returns the scope's locks and seals, sorted by key. It includes those that the table has under another spelling.
+func (s Scope) Locks(ctx context.Context, locker *protocol.Locker, scanned func(n int)) ([]lock.Entry, error) {
+	if s.Only != "" {
+		entry, err := locker.Inspect(ctx, s.Only)
+		if err != nil || entry.Status() == lock.StatusFree {
+			return nil, err
+		}
+		return []lock.Entry{entry}, nil
+	}
+	entries, err := locker.SurveyBucket(ctx, s.Prefixes, scanned)
+	return oneSealEach(slices.DeleteFunc(entries, func(e lock.Entry) bool { return !s.mayHave(e.Key) })), err
+}
+
+// TableLocks returns the locks and seals of every bucket in a table, sorted by bucket and key.
+func TableLocks(ctx context.Context, table *ddbstore.Table, scanned func(n int)) ([]lock.Entry, error) {
+	var entries []lock.Entry
+	for item, err := range table.Scan(ctx, "", scanned) {
+		if err != nil {
+			return nil, err
+		}
+		if item.Lock != nil {
+			entries = append(entries, judge(item))
+		}
+	}
+	slices.SortFunc(entries, byPath)
+	return oneSealEach(entries), nil
+}
+
+// oneSealEach leaves out the seals of a state's other spellings. A lock stays under the key that unlocks it.
+func oneSealEach(entries []lock.Entry) []lock.Entry {
+	sealed := map[string]bool{}
+	for _, e := range entries {
+		sealed[ddbstore.ID(e.Bucket, e.Key)] = e.Sealed()
+	}
+	return slices.DeleteFunc(entries, func(e lock.Entry) bool {
+		cleaned := state.CleanKey(e.Key)
+		return cleaned != e.Key && len(e.Holders()) == 0 && sealed[ddbstore.ID(e.Bucket, cleaned)]
+	})
+}
+
+func judge(item ddbstore.Item) lock.Entry {
+	bucket, key, _ := strings.Cut(item.Path, "/")
+	return protocol.JudgeItem(bucket, key, item.Lock.Record)
+}
+
+func byPath(a, b lock.Entry) int {
+	return strings.Compare(ddbstore.ID(a.Bucket, a.Key), ddbstore.ID(b.Bucket, b.Key))
+}

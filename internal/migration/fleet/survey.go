@@ -1,0 +1,338 @@
+package fleet
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"strings"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/statelock/statelock/internal/engine"
+	"github.com/statelock/statelock/internal/migration/cutover"
+	"github.com/statelock/statelock/internal/retry"
+	"github.com/statelock/statelock/internal/state"
+	"github.com/statelock/statelock/internal/store/ddbstore"
+	"github.com/statelock/statelock/internal/store/s3store"
+	"github.com/statelock/statelock/lock"
+)
+
+const (
+	stateSuffix = ".tfstate"
+	// workers is how many states are read or changed at once.
+	workers = 16
+)
+
+// A Fleet is the states of one scope.
+type Fleet struct {
+	// States are sorted by key.
+	States []*State
+	// LeftOut are the states outside the scope that share a backend with one inside it.
+	LeftOut []*State
+	// Ignored counts the objects that nothing shows to be states.
+	Ignored int
+
+	backend    *engine.Backend
+	table      string
+	repository *Repository
+}
+
+// Table returns the table's name.
+func (f *Fleet) Table() string { return f.table }
+
+// TableKnowsNone reports whether states exist, and the table has nothing on any of
+// them, as the wrong table would not.
+func (f *Fleet) TableKnowsNone() bool {
+	return slices.ContainsFunc(f.States, (*State).Exists) && !slices.ContainsFunc(f.States, func(s *State) bool {
+		return s.Sealed || s.Recorded != "" || s.Locked()
+	})
+}
+
+// A survey is a Fleet in the making.
+type survey struct {
+	*Fleet
+	scope        Scope
+	declarations []Declaration
+	declared     index
+	scanned      func(n int)
+	// items has the table's items of the whole bucket by key, since any may be another spelling.
+	items map[string][]ddbstore.Item
+	// found is keyed by the object's key.
+	found map[string]*State
+	// unread are the keys whose locks and ETag must be asked for.
+	unread map[string]bool
+}
+
+// Survey joins the table, the bucket and the repository's declarations. A key is a state's if
+// it ends in .tfstate, is the scope's only one, or has a digest, a lock, a seal or a
+// declaration. A prefix also takes in the workspaces of each backend whose key is under it.
+// It never writes, and downloads no state. The backend is in ModeDual.
+func Survey(ctx context.Context, b *engine.Backend, scope Scope, repository *Repository, scanned func(n int)) (*Fleet, error) {
+	declarations := repository.byBucket[b.Bucket().Name()]
+	v := &survey{
+		Fleet: &Fleet{backend: b, table: b.Table().Name(), repository: repository},
+		scope: scope, declarations: declarations, declared: newIndex(declarations), scanned: scanned,
+		items: map[string][]ddbstore.Item{}, found: map[string]*State{}, unread: map[string]bool{},
+	}
+	// The table comes first, so that the listing can forget what is no state.
+	if err := v.scanTable(ctx); err != nil {
+		return nil, err
+	}
+	if err := v.add(ctx, scope); err != nil {
+		return nil, err
+	}
+	inScope := maps.Clone(v.found)
+	backends := v.backendsOf(inScope)
+	if rest, isAny := v.restOf(backends); isAny {
+		if err := v.add(ctx, rest); err != nil {
+			return nil, err
+		}
+	}
+	if err := v.readUnread(ctx); err != nil {
+		return nil, err
+	}
+	v.divide(inScope)
+	repository.record(v.Fleet, backends)
+	return v.Fleet, nil
+}
+
+func (v *survey) scanTable(ctx context.Context) error {
+	bucket := v.backend.Bucket().Name() + "/"
+	for item, err := range v.backend.Table().Scan(ctx, bucket, v.scanned) {
+		if err != nil {
+			return err
+		}
+		if key := strings.TrimPrefix(item.Path, bucket); key != "" {
+			v.items[key] = append(v.items[key], item)
+		}
+	}
+	return nil
+}
+
+// add finds the states of a scope.
+func (v *survey) add(ctx context.Context, scope Scope) error {
+	keys := slices.Collect(maps.Keys(v.items))
+	for _, d := range v.declarations {
+		// A backend's default workspace can be locked and written even if it has no state yet.
+		if key, ok := d.ownKey(); ok && (d.Writes() || scope.Declaring != nil) {
+			keys = append(keys, key)
+		}
+	}
+	if scope.Only != "" {
+		keys = append(keys, scope.Only)
+	}
+	slices.Sort(keys)
+	located, err := v.locate(ctx, slices.DeleteFunc(slices.Compact(keys), func(key string) bool { return !scope.mayHave(key) }))
+	if err != nil {
+		return err
+	}
+	wanted := map[string]bool{}
+	for _, at := range located {
+		wanted[at.Key] = wanted[at.Key] || scope.Contains(at.Key) || at.Spelling != "" && scope.Contains(at.Spelling)
+	}
+	for _, at := range located {
+		if wanted[at.Key] {
+			v.addSpelling(v.state(at.Key), at.Spelling)
+			v.unread[at.Key] = v.unread[at.Key] || scope.Only != "" || at.Spelling != ""
+		}
+	}
+	if scope.Only != "" {
+		return nil
+	}
+	return v.list(ctx, scope)
+}
+
+// locate finds the object of each key. Only a key with "./" or the like costs a request.
+func (v *survey) locate(ctx context.Context, keys []string) ([]cutover.Status, error) {
+	located := make([]cutover.Status, len(keys))
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(workers)
+	for i, key := range keys {
+		if located[i].Key = key; state.CleanKey(key) != key {
+			group.Go(func() (err error) {
+				located[i], err = v.migrator().Locate(ctx, key)
+				return err
+			})
+		}
+	}
+	return located, group.Wait()
+}
+
+func (v *survey) state(key string) *State {
+	if v.found[key] == nil {
+		v.found[key] = &State{Status: cutover.Status{Key: key}, Bucket: v.backend.Bucket().Name()}
+		v.addSpelling(v.found[key], "")
+	}
+	return v.found[key]
+}
+
+// addSpelling gives a state what the table and the declarations have under one of its keys.
+func (v *survey) addSpelling(s *State, spelling string) {
+	if slices.ContainsFunc(s.spellings, func(known *cutover.Status) bool { return known.Spelling == spelling }) {
+		return
+	}
+	status, key := &cutover.Status{Key: s.Key, Spelling: spelling}, cmp.Or(spelling, s.Key)
+	s.spellings = slices.Insert(s.spellings, 0, status)
+	for _, item := range v.items[key] {
+		switch {
+		case item.Lock == nil:
+			status.Recorded = item.Digest
+		case item.Lock.Seal:
+			status.Sealed = true
+		default:
+			v.unread[s.Key] = true
+		}
+	}
+	for _, d := range v.declared.find(key) {
+		if spelling == "" || !slices.Contains(s.Declarations, d) {
+			s.Declarations = append(s.Declarations, d)
+		}
+	}
+}
+
+func (v *survey) list(ctx context.Context, scope Scope) error {
+	ignored := map[string]bool{}
+	for _, prefix := range scope.Prefixes {
+		for page, err := range v.backend.Bucket().Pages(ctx, prefix) {
+			if err != nil {
+				return err
+			}
+			for _, object := range page {
+				key, isLockfile := strings.CutSuffix(object.Key, s3store.LockSuffix)
+				switch {
+				case key == "" || strings.HasSuffix(key, "/") || !scope.Contains(key):
+				case isLockfile:
+					v.unread[v.state(key).Key] = true
+					delete(ignored, key)
+				case v.found[key] != nil || strings.HasSuffix(key, stateSuffix) || len(v.declared.find(key)) > 0:
+					for _, status := range v.state(key).spellings {
+						status.ETag = object.ETag
+					}
+				case !s3store.IsCompanion(key):
+					ignored[key] = true
+				}
+			}
+			v.scanned(len(page))
+		}
+	}
+	v.Ignored += len(ignored)
+	return nil
+}
+
+// backendsOf returns the backends that write any of the states.
+func (v *survey) backendsOf(states map[string]*State) map[Declaration]bool {
+	backends := map[Declaration]bool{}
+	for _, s := range states {
+		declarations := s.Declarations
+		if v.scope.Declaring != nil {
+			// Another backend with the same key has a scope, and credentials, of its own.
+			declarations = nil
+			for _, key := range s.keys() {
+				declarations = append(declarations, v.scope.Declaring(key)...)
+			}
+		}
+		for _, d := range where(declarations, Declaration.Writes) {
+			backends[d] = true
+		}
+	}
+	return backends
+}
+
+// restOf returns the backends' states that lie outside the scope, if there can be any.
+func (v *survey) restOf(backends map[Declaration]bool) (rest Scope, isAny bool) {
+	if v.scope.EveryWorkspace {
+		return Scope{}, false
+	}
+	isListed := func(prefix string) bool {
+		return v.scope.isPrefix() && slices.ContainsFunc(v.scope.Prefixes, func(listed string) bool { return strings.HasPrefix(prefix, listed) })
+	}
+	rest = ScopeOf(slices.Collect(maps.Keys(backends)), "")
+	rest.Prefixes, rest.Declaring = slices.DeleteFunc(rest.Prefixes, isListed), nil
+	return rest, len(rest.Prefixes) > 0
+}
+
+// readUnread reads the locks, and looks for each object that no listing has shown.
+func (v *survey) readUnread(ctx context.Context) error {
+	var states []*State
+	for key, unread := range v.unread {
+		if unread {
+			states = append(states, v.found[key])
+		}
+	}
+	return examine(ctx, states, v.migrator().ReadLock)
+}
+
+// divide judges what was found as far as the ETags allow, and sorts it into States and LeftOut.
+func (v *survey) divide(inScope map[string]*State) {
+	keyIsUnder := func(d Declaration) bool { return v.scope.isPrefix() && d.Writes() && v.scope.mayHave(d.Key) }
+	for _, key := range slices.Sorted(maps.Keys(v.found)) {
+		s := v.found[key]
+		for _, status := range s.spellings {
+			status.Digest = cutover.Compare(status.Recorded, strings.Trim(status.ETag, `"`))
+			// Only a look at the object tells whether its ETag is an MD5.
+			if status.Digest == cutover.DigestStale {
+				status.Digest = cutover.DigestUnknown
+			}
+		}
+		switch s.sumUp(); {
+		case v.scope.Only != "" && s.Err != nil && inScope[key] != nil:
+			v.States = append(v.States, s)
+		case v.scope.Only != "" && !s.isStored() && len(s.Declarations) == 0:
+		case inScope[key] != nil || slices.ContainsFunc(s.Declarations, keyIsUnder):
+			v.States = append(v.States, s)
+		default:
+			v.LeftOut = append(v.LeftOut, s)
+		}
+	}
+}
+
+// isStored reports whether the bucket or the table has anything of the state.
+func (s *State) isStored() bool {
+	return s.Exists() || s.Locked() || s.Recorded != "" || slices.ContainsFunc(s.spellings, func(status *cutover.Status) bool { return status.Sealed })
+}
+
+// Stored returns an entry for each key that the bucket or the table knows of. A state that is only declared may be a mistyped key.
+func (f *Fleet) Stored() (entries []lock.Entry) {
+	for _, s := range f.States {
+		for _, key := range s.keys() {
+			if s.isStored() {
+				entries = append(entries, lock.Entry{Key: key})
+			}
+		}
+	}
+	return entries
+}
+
+func (f *Fleet) migrator() cutover.Migrator { return f.backend.Dual().Migrator() }
+
+// examine reads each spelling of the states, several states at once. A failure that concerns
+// one state becomes its Err, and any other ends the whole.
+func examine(ctx context.Context, states []*State, read func(context.Context, *cutover.Status) error) error {
+	group, running := errgroup.WithContext(ctx)
+	group.SetLimit(workers)
+	for _, s := range states {
+		if running.Err() != nil {
+			break
+		}
+		group.Go(func() error {
+			for i := 0; i < len(s.spellings) && s.Err == nil; i++ {
+				s.Err = read(running, s.spellings[i])
+			}
+			if s.sumUp(); retry.Transient(s.Err) || concernsAll(s.Err) {
+				return s.Err
+			}
+			return nil
+		})
+	}
+	if err := group.Wait(); ctx.Err() == nil {
+		return err
+	}
+	return context.Cause(ctx)
+}
+
+// concernsAll reports whether every other state would fail in the same way.
+func concernsAll(err error) bool {
+	return errors.Is(err, lock.ErrNoTable) || errors.Is(err, lock.ErrNoBucket) || errors.Is(err, lock.ErrUnsafeStore)
+}

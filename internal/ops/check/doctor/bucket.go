@@ -1,0 +1,183 @@
+package doctor
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/statelock/statelock/internal/ops/check/probe"
+	"github.com/statelock/statelock/internal/protocol"
+	"github.com/statelock/statelock/internal/store/s3store"
+	"github.com/statelock/statelock/lock"
+)
+
+// tick is the grain of Date and Last-Modified.
+const tick = time.Second
+
+func (e *exam) examineBucket(ctx context.Context) {
+	var missing string
+	if e.check(ctx, "s3.list", "", e.mayList) == Failed {
+		missing = "there is no bucket"
+	}
+	// The conditions are tried on what the mode keeps in the bucket: lockfiles, or else states.
+	states := e.subject(probe.State, "state.", missing)
+	if e.backend.Mode() == protocol.ModeDynamoDB {
+		states.examineAccess(ctx)
+		states.prefix = "s3."
+		states.examineConditions(ctx)
+	} else {
+		lockfiles := e.subject(probe.Lockfile, "s3.", missing)
+		lockfiles.examineAccess(ctx)
+		lockfiles.examineConditions(ctx)
+		e.check(ctx, "s3.clock", lockfiles.obstacle, lockfiles.clock)
+		states.examineAccess(ctx)
+	}
+	if e.backend.Bucket().Trusted() {
+		e.check(ctx, "s3.trust", missing, func(context.Context) (Check, error) { return e.trust(), nil })
+	}
+	e.check(ctx, "s3.versioning", missing, e.versioning)
+	e.check(ctx, "s3.replication", missing, e.replication)
+	if e.backend.Bucket().MultiRegion() {
+		e.check(ctx, "s3.access_point", "", e.multiRegion)
+	}
+	if habits := e.backend.Bucket().Habits(); len(habits) > 0 {
+		e.check(ctx, "s3.habits", "", func(context.Context) (Check, error) { return passed(strings.Join(habits, "; ")), nil })
+	}
+}
+
+func (e *exam) multiRegion(context.Context) (Check, error) {
+	found := warning(s3store.MultiRegionWarning, "Point every client at one bucket, by its own name.").
+		breaks(noLostUpdate, "clients in different regions can write different copies of a state")
+	if e.backend.Mode() == protocol.ModeS3 {
+		found = found.breaks(exclusion, "clients in different regions can each hold the lock")
+	}
+	return found, nil
+}
+
+func (e *exam) mayList(ctx context.Context) (Check, error) {
+	switch err := e.scratch.List(ctx); {
+	case errors.Is(err, lock.ErrNoBucket):
+		return failure("the bucket does not exist", e.setupAdvice()), nil
+	case probe.Denied(err):
+		return warning("s3:ListBucket is denied", "Allow s3:ListBucket: Terraform and lockctl list need it, "+
+			"and without it AWS answers a read of a free lock with 403."), nil
+	default:
+		return passed("the bucket exists, and s3:ListBucket is allowed"), err
+	}
+}
+
+// clock renews a record and asks the store how old it is, as a contender for a lease does.
+func (s *subject) clock(ctx context.Context) (Check, error) {
+	const watched = "Nothing is unsafe, but a dead holder's lease is taken over only by a client that waits for its whole length."
+	key := s.scratch.Key()
+	revision, err := s.write(ctx, key, "")
+	if err != nil {
+		return Check{}, err
+	}
+	first, err := s.store.Read(ctx, key)
+	if err = cmp.Or(err, s.backend.Retry().Clock.Sleep(ctx, tick+tick/10)); err != nil {
+		return Check{}, err
+	}
+	sent := time.Now()
+	if _, err = s.write(ctx, key, revision); rejected(err) {
+		return skipped("it needs a swap"), nil
+	} else if err != nil {
+		return Check{}, err
+	}
+	renewed, err := s.store.Read(ctx, key)
+	var detail string
+	switch age := renewed.ReadAt.Sub(renewed.Modified); {
+	case err != nil:
+		return Check{}, err
+	case renewed.ReadAt.IsZero() || renewed.Modified.IsZero():
+		return warning("the store sends no Date, or no Last-Modified", watched), nil
+	case age > time.Since(sent)+tick:
+		detail = fmt.Sprintf("Date is %v ahead of the Last-Modified of a new write", age)
+	case !renewed.Modified.After(first.Modified):
+		detail = "Last-Modified does not move when a lockfile is overwritten"
+	case age < -tick:
+		return warning(fmt.Sprintf("Date is %v behind the Last-Modified of a new write", -age), "Synchronise the clocks of the store's nodes and proxies."), nil
+	default:
+		return passed("Date agrees with Last-Modified"), nil
+	}
+	return warning(detail, "Synchronise the clocks of the store's nodes and proxies. Until this passes, use no leases, and so no lockctl run.").
+		breaks(onlyLeasesExpire, "a live lease can look expired, and be taken over"), nil
+}
+
+// trust judges the shortcuts that are taken on AWS and under trust_store.
+func (e *exam) trust() Check {
+	var unearned []string
+	complete := true
+	for _, name := range conditionChecks {
+		status := e.report.status("s3." + name)
+		if complete = complete && status != NotChecked; status == Warning || status == Failed {
+			unearned = append(unearned, "s3."+name)
+		}
+	}
+	why, advice := "trust_store is set", "Remove trust_store."
+	if e.backend.Bucket().OnAWS() {
+		why, advice = "the endpoint is AWS's own", "Look for a proxy that drops If-Match or If-None-Match."
+	}
+	switch {
+	case len(unearned) == 0 && complete:
+		return passed(why + ", and the store enforces every condition")
+	case len(unearned) == 0:
+		return skipped(why + ", but not every condition was checked")
+	}
+	found := failure(why+", but the store did not pass "+strings.Join(unearned, ", "), advice)
+	for _, h := range []struct {
+		check   string
+		promise int
+		why     string
+	}{
+		{"s3.swap", noLostUpdate, "a trusted store's states are overwritten unread"},
+		{"s3.create", noGuess, "a trusted store gets lockfiles unchecked"},
+		{"s3.swap_absent", noAccident, "on a trusted store, every renewal brings back a lock that was force-unlocked"},
+		{"s3.conditional_delete", noForeignRemoval, "on a trusted store, a release removes whichever lock is there"},
+		{"s3.swap", onlyLeasesExpire, "on a trusted store, a renewal overwrites whichever lock is there"},
+	} {
+		if slices.Contains(unearned, h.check) && (e.backend.Mode() != protocol.ModeDynamoDB || h.promise == noLostUpdate) {
+			found = found.breaks(h.promise, h.why)
+		}
+	}
+	if e.backend.Mode() == protocol.ModeDynamoDB {
+		found.Status = Warning // The locks are in the table.
+	}
+	return found
+}
+
+func (e *exam) versioning(ctx context.Context) (Check, error) {
+	if e.backend.Bucket().Directory() {
+		return warning("a directory bucket has no versioning, so an overwritten state cannot be recovered", "Back the states up elsewhere."), nil
+	}
+	status, err := e.backend.Bucket().Versioning(ctx)
+	if err != nil {
+		return optional(err)
+	}
+	if status == s3store.VersioningEnabled {
+		return passed("versioning is on"), nil
+	}
+	return warning("versioning is "+string(status)+", so an overwritten state cannot be recovered",
+		"Turn versioning on, if the store has it: "+probe.VersioningCommand(e.backend.Bucket())), nil
+}
+
+func (e *exam) replication(ctx context.Context) (Check, error) {
+	b := e.backend.Bucket()
+	if b.Directory() {
+		return passed("a directory bucket has no replication"), nil
+	}
+	destinations, err := b.Replicas(ctx)
+	if err != nil {
+		return optional(err)
+	}
+	if len(destinations) == 0 {
+		return passed("the bucket has no replication rule"), nil
+	}
+	return warning("the bucket replicates to "+strings.Join(destinations, ", "),
+		"Point every client at this bucket, never at a replica. After a fail-over, expect copies of old lockfiles there.").
+		limits(exclusion, "clients of a replica are not kept out"), nil
+}

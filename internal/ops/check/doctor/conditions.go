@@ -1,0 +1,172 @@
+package doctor
+
+import (
+	"context"
+	"errors"
+
+	"github.com/statelock/statelock/internal/ops/check/probe"
+	"github.com/statelock/statelock/internal/protocol"
+	"github.com/statelock/statelock/internal/retry"
+	"github.com/statelock/statelock/lock"
+)
+
+const (
+	useAnotherStore = "Upgrade the server, or use another store."
+	useTable        = "Upgrade the server, or lock with a DynamoDB table alone (dynamodb_table without use_lockfile)."
+	stayOnTable     = "Keep locking with the table: do not move to use_lockfile until the server enforces conditional writes."
+	stateGap        = "a state write can only read, compare and overwrite, so it can miss a writer that holds no lock"
+)
+
+// conditionChecks are what a store must pass to be trusted.
+var conditionChecks = []string{"create", "race", "swap", "swap_absent", "conditional_delete"}
+
+func (s *subject) examineConditions(ctx context.Context) {
+	for i, try := range []func(context.Context) (Check, error){s.create, s.race, s.swap, s.swapAbsent, s.conditionalDelete} {
+		s.check(ctx, s.prefix+conditionChecks[i], s.obstacle, func(ctx context.Context) (Check, error) {
+			found, err := try(ctx)
+			if rejected(err) {
+				return skipped("the store rejected a write that leads up to it"), nil
+			}
+			return found, err
+		})
+	}
+}
+
+// rejected reports whether a write failed on its condition, or for having one.
+func rejected(err error) bool {
+	return errors.Is(err, protocol.ErrRefused) || errors.Is(err, lock.ErrUnsafeStore)
+}
+
+// write puts a fresh record. It waits out a limit on the writes to one key, which
+// starting the check again would only meet again.
+func (s *subject) write(ctx context.Context, key, ifRevision string) (string, error) {
+	for budget := s.backend.Retry().Start(); ; {
+		revision, err := s.store.Put(ctx, key, probe.Record(), ifRevision)
+		if fault := retry.FaultOf(err); !fault.Throttled || fault.Effect != retry.NotApplied || !budget.Again(ctx, err) {
+			return revision, err
+		}
+	}
+}
+
+// occupied returns a key that has a record, its revision, and a revision that it does not have.
+func (s *subject) occupied(ctx context.Context) (key, right, wrong string, err error) {
+	if wrong, err = s.write(ctx, s.scratch.Key(), ""); err == nil {
+		key = s.scratch.Key()
+		right, err = s.write(ctx, key, "")
+	}
+	return key, right, wrong, err
+}
+
+func (s *subject) cannotCreate(detail string) Check {
+	switch s.place {
+	case probe.State:
+		return warning(detail, stayOnTable).limits(noLostUpdate, stateGap)
+	case probe.Item:
+		return failure(detail, useAnotherStore).breaks(exclusion, "two clients can hold one lock")
+	default:
+		return failure(detail, useTable).breaks(exclusion, "lockfiles do not keep a second client out").
+			breaks(noLostUpdate, "a write of a new state can replace another")
+	}
+}
+
+func (s *subject) create(ctx context.Context) (Check, error) {
+	key := s.scratch.Key()
+	_, err := s.write(ctx, key, "")
+	if rejected(err) {
+		return s.cannotCreate("the store rejects a conditional create of a new key: " + err.Error()), nil
+	} else if err != nil {
+		return Check{}, err
+	}
+	switch _, err = s.write(ctx, key, ""); {
+	case err == nil:
+		return s.cannotCreate("a second create-if-absent overwrote the first"), nil
+	case errors.Is(err, protocol.ErrRefused):
+		return passed("a second create-if-absent is refused"), nil
+	}
+	return Check{}, err
+}
+
+func (s *subject) cannotSwap(detail string) Check {
+	switch s.place {
+	case probe.State:
+		return warning(detail, stayOnTable).limits(noLostUpdate, stateGap)
+	case probe.Item:
+		return warning(detail, "Use no leases, and so no lockctl run, on this table.").
+			breaks(onlyLeasesExpire, "leases cannot be renewed or taken over safely")
+	default:
+		return warning(detail, "Upgrade the server to use leases, lockctl run, or the library's state writes.").
+			limits(onlyLeasesExpire, "leases do not work here").limits(noLostUpdate, "the library cannot write states here")
+	}
+}
+
+func (s *subject) swap(ctx context.Context) (Check, error) {
+	key, right, wrong, err := s.occupied(ctx)
+	if errors.Is(err, lock.ErrUnsafeStore) {
+		return s.cannotSwap("the store does not implement conditional writes"), nil
+	} else if err != nil {
+		return Check{}, err
+	}
+	if _, err = s.write(ctx, key, wrong); err == nil {
+		return s.cannotSwap("a swap on the wrong version overwrote the record"), nil
+	} else if !rejected(err) {
+		return Check{}, err
+	}
+	if _, err = s.write(ctx, key, right); rejected(err) {
+		return s.cannotSwap("a swap on the right version was rejected: " + err.Error()), nil
+	}
+	return passed("a swap succeeds on the right version alone"), err
+}
+
+func (s *subject) swapAbsent(ctx context.Context) (Check, error) {
+	elsewhere, err := s.write(ctx, s.scratch.Key(), "")
+	if err != nil {
+		return Check{}, err
+	}
+	if _, err = s.write(ctx, s.scratch.Key(), elsewhere); errors.Is(err, protocol.ErrRefused) {
+		return passed("a swap on an absent key is refused"), nil
+	}
+	found := warning("a swap on an absent key creates it", "")
+	if s.place != probe.State {
+		found.Advice = "After force-unlocking a lease whose holder is alive, check with lockctl show that the lock is gone."
+		found = found.limits(noAccident, "a renewal brings back a lock that is force-unlocked between its read and its swap")
+	}
+	return found, err
+}
+
+func (s *subject) conditionalDelete(ctx context.Context) (Check, error) {
+	key, right, wrong, err := s.occupied(ctx)
+	if err != nil {
+		return Check{}, err
+	}
+	switch err = s.store.Delete(ctx, key, wrong); {
+	case err == nil || errors.Is(err, lock.ErrUnsafeStore):
+		return s.deletesBlindly(), nil
+	case !errors.Is(err, protocol.ErrRefused):
+		return Check{}, err
+	}
+	err = s.store.Delete(ctx, key, right)
+	if s.place != probe.Item && !s.backend.Bucket().ConditionalDeletes() {
+		return s.deletesBlindly(), nil
+	}
+	if errors.Is(err, protocol.ErrRefused) {
+		found := failure("a delete of the right version was refused", useAnotherStore)
+		if s.place == probe.State {
+			return warning(found.Detail, stayOnTable), nil
+		}
+		return found.breaks(noAccident, "a lock could not be removed again"), nil
+	}
+	return passed("a delete succeeds on the right version alone"), err
+}
+
+func (s *subject) deletesBlindly() Check {
+	const detail = "the store does not enforce conditional deletes"
+	switch s.place {
+	case probe.State:
+		return warning(detail, "")
+	case probe.Item:
+		return failure(detail, useAnotherStore).breaks(noForeignRemoval, "a release removes whichever lock is there")
+	default:
+		return warning(detail, "Force-unlock only holders that are dead. To close the window, use a store that enforces If-Match on deletes.").
+			limits(noForeignRemoval, "a delete that arrives after the lock has changed hands removes the new holder's lock")
+	}
+}

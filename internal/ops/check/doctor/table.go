@@ -1,0 +1,109 @@
+package doctor
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"strings"
+
+	"github.com/statelock/statelock/internal/ops/check/probe"
+	"github.com/statelock/statelock/internal/store/awscall"
+	"github.com/statelock/statelock/internal/store/ddbstore"
+	"github.com/statelock/statelock/lock"
+)
+
+const useLockTable = "Name another table, which lockctl setup can create: a table's key cannot be changed."
+
+func (e *exam) examineTable(ctx context.Context) {
+	var (
+		table *ddbstore.Description
+		// unusable is why no item can be tried, and undescribed why table is nil.
+		unusable, undescribed string
+	)
+	status := e.check(ctx, "dynamodb.status", "", func(ctx context.Context) (_ Check, err error) {
+		switch table, err = e.backend.Table().Describe(ctx); {
+		case errors.Is(err, lock.ErrNoTable):
+			undescribed = "there is no table"
+			return failure("the table does not exist in region "+e.backend.Table().Region(), e.setupAdvice()), nil
+		case probe.Denied(err):
+			undescribed = notAllowed(err)
+		case err == nil:
+			return e.tableStatus(table.Status), nil
+		}
+		return Check{}, err
+	})
+	schema := e.check(ctx, "dynamodb.schema", "", func(ctx context.Context) (Check, error) {
+		if table == nil && status == Failed {
+			return skipped(undescribed), nil
+		}
+		return e.schema(ctx, table)
+	})
+	if status == Failed && table == nil {
+		unusable = undescribed
+	} else if status == Failed || schema == Failed {
+		unusable = "the table cannot be used"
+	}
+	e.check(ctx, "dynamodb.global", undescribed, func(context.Context) (Check, error) { return global(table), nil })
+	e.check(ctx, "dynamodb.ttl", unusable, e.timeToLive)
+	items := e.subject(probe.Item, "dynamodb.", unusable)
+	items.examineAccess(ctx)
+	e.check(ctx, "dynamodb.scan", unusable, e.mayScan)
+	items.examineConditions(ctx)
+}
+
+func (e *exam) tableStatus(status ddbstore.Status) Check {
+	detail := "the table is " + string(status)
+	switch {
+	case status.Serves():
+		return passed(detail)
+	case status == ddbstore.Creating || status == ddbstore.Deleting:
+		return failure(detail, "Wait until a lock works: "+e.SetupCommand)
+	}
+	return failure(detail, "Restore the table, and its access to its KMS key.")
+}
+
+// schema asks for an item if the table could not be described, since a wrong key
+// gets that refused.
+func (e *exam) schema(ctx context.Context, table *ddbstore.Description) (Check, error) {
+	if table != nil {
+		if wrong := table.WrongSchema; wrong != nil {
+			return failure(wrong.Error(), useLockTable), nil
+		}
+	} else if _, err := e.scratch.Store(probe.Item).Read(ctx, e.scratch.Key()); awscall.Code(err) == "ValidationException" {
+		return failure(err.Error(), useLockTable), nil
+	} else if errors.Is(err, lock.ErrNoTable) {
+		return failure("the table does not exist, or is not ready", e.setupAdvice()), nil
+	} else if err != nil {
+		return Check{}, err
+	}
+	return passed("its only key is the string LockID"), nil
+}
+
+func global(table *ddbstore.Description) Check {
+	if !table.Global {
+		return passed("it is not a global table")
+	}
+	return warning("it is a global table, with replicas in "+cmp.Or(strings.Join(table.Replicas, ", "), "other regions"),
+		"Point every client at the same region of the table.").
+		limits(exclusion, "clients of another region's replica may not be kept out")
+}
+
+func (e *exam) timeToLive(ctx context.Context) (Check, error) {
+	attribute, expire, err := e.backend.Table().ExpiryAttribute(ctx)
+	if err != nil {
+		return optional(err)
+	}
+	if !expire {
+		return passed("items do not expire"), nil
+	}
+	return warning("items expire by their attribute "+attribute, "Turn the table's TTL off. To free the locks of dead holders, use lockctl run.").
+		limits(onlyLeasesExpire, "DynamoDB removes a lock or seal to which anything adds "+attribute), nil
+}
+
+func (e *exam) mayScan(ctx context.Context) (Check, error) {
+	err := e.backend.Table().TryScan(ctx)
+	if probe.Denied(err) {
+		return warning("dynamodb:Scan is denied", "Locks do not need dynamodb:Scan; allow it for lockctl list, bulk unlock and migrate."), nil
+	}
+	return passed("dynamodb:Scan is allowed"), err
+}

@@ -1,0 +1,168 @@
+package probe
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"path"
+	"strings"
+	"sync"
+
+	"github.com/statelock/statelock/internal/engine"
+	"github.com/statelock/statelock/internal/protocol"
+	"github.com/statelock/statelock/internal/retry"
+	"github.com/statelock/statelock/internal/store/s3store"
+	"github.com/statelock/statelock/lock"
+)
+
+const (
+	// mark is in every scratch key, so that a policy can name them.
+	mark = "lockctl-scratch-"
+
+	extension = ".tfstate"
+)
+
+// A Place is where a record for a key is kept.
+type Place int
+
+// The places.
+const (
+	Lockfile Place = iota
+	State
+	Item
+)
+
+// LockPlaces returns where a mode keeps its locks.
+func LockPlaces(mode protocol.Mode) []Place {
+	switch mode {
+	case protocol.ModeS3:
+		return []Place{Lockfile}
+	case protocol.ModeDynamoDB:
+		return []Place{Item}
+	default:
+		return []Place{Lockfile, Item}
+	}
+}
+
+// A location is a key in one place.
+type location struct {
+	place Place
+	key   string
+}
+
+// object returns the key in the bucket of a location that is not an item.
+func (s location) object() string {
+	if s.place == Lockfile {
+		return s.key + s3store.LockSuffix
+	}
+	return s.key
+}
+
+// A Scratch hands out keys that nobody else uses, and remembers what was written
+// to them until Clean. It is safe for concurrent use.
+type Scratch struct {
+	backend *engine.Backend
+	stem    string
+
+	mu   sync.Mutex
+	keys int
+	// written is true for a location where a write got no answer, and may land yet.
+	written map[location]bool
+	// versioned is set once a delete has left a marker.
+	versioned bool
+}
+
+// NewScratch places the keys where a policy for the target is likely to reach: they
+// start with the state's key, or else with the prefix, and end as states do.
+func NewScratch(b *engine.Backend, key, prefix string) (*Scratch, error) {
+	name := mark + strings.ToLower(rand.Text()[:12]) + "-"
+	stems := []string{prefix + name}
+	if key != "" {
+		dir, _ := path.Split(key)
+		stems = []string{key + "." + name, dir + name}
+	}
+	var err error
+	for _, stem := range stems {
+		if err = protocol.CheckNewKey(stem+"9999"+extension, b.Bucket().Name(), b.Table() != nil); err == nil {
+			return &Scratch{backend: b, stem: stem, written: map[location]bool{}}, nil
+		}
+	}
+	return nil, fmt.Errorf("no scratch key fits beside the target: %w", err)
+}
+
+// Pattern returns what a policy must name to admit the keys of any run.
+func (s *Scratch) Pattern() string {
+	return s.backend.Bucket().Name() + "/" + s.stem[:strings.LastIndex(s.stem, mark)] + mark + "*"
+}
+
+// URL returns the pattern of this run's keys.
+func (s *Scratch) URL() string { return "s3://" + s.backend.Bucket().Name() + "/" + s.stem + "*" }
+
+// Key returns a fresh state key.
+func (s *Scratch) Key() string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.keys++
+	return fmt.Sprint(s.stem, s.keys, extension)
+}
+
+// Wrote notes the outcome of a write, for Clean.
+func (s *Scratch) Wrote(place Place, key string, outcome error) {
+	if outcome != nil && !retry.Uncertain(outcome) && !errors.Is(outcome, lock.ErrUnknownOutcome) {
+		return
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	at := location{place, key}
+	s.written[at] = s.written[at] || retry.FaultOf(outcome).Effect == retry.Unanswered
+}
+
+// List asks for the scratch keys, which shows that the bucket exists and may be listed.
+func (s *Scratch) List(ctx context.Context) error {
+	return s.backend.Bucket().TryList(ctx, s.stem)
+}
+
+// TryDelete deletes a key that was never written. Call it before writing to a
+// place, so that nothing is written that would have to stay.
+func (s *Scratch) TryDelete(ctx context.Context, place Place) error {
+	at := location{place, s.stem + "0" + extension}
+	err := s.delete(ctx, at)
+	if place == Item {
+		return err
+	}
+	if Denied(err) {
+		// A bucket's policy may admit only deletes that carry a condition.
+		if second := s.Store(place).Delete(ctx, at.key, protocol.WrongRevision); second == nil || errors.Is(second, protocol.ErrRefused) {
+			err = nil
+		}
+	}
+	s.Wrote(place, at.key, err) // In a versioned bucket it left a marker.
+	return err
+}
+
+// TryLock takes a real lock in the backend's mode, sees a second client refused, and unlocks.
+func (s *Scratch) TryLock(ctx context.Context) error {
+	key, locker := s.Key(), s.backend.Locker()
+	req := lock.Request{Operation: "lockctl trial", Info: "a scratch lock, safe to remove"}
+	note := func(outcome error) {
+		for _, place := range LockPlaces(s.backend.Mode()) {
+			s.Wrote(place, key, outcome)
+		}
+	}
+	hold, err := locker.Lock(ctx, key, req)
+	if note(err); err != nil {
+		return err
+	}
+	_, err = locker.Lock(ctx, key, req)
+	switch {
+	case err == nil:
+		return fmt.Errorf("%w: a second client got a lock that was held", lock.ErrUnsafeStore)
+	case errors.Is(err, lock.ErrUnknownOutcome):
+		note(err)
+		return err
+	case !errors.Is(err, lock.ErrHeld):
+		return err
+	}
+	return hold.Unlock(ctx)
+}

@@ -1,0 +1,166 @@
+package setup
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/statelock/statelock/internal/ops/check/probe"
+	"github.com/statelock/statelock/internal/retry"
+	"github.com/statelock/statelock/internal/store/awscall"
+	"github.com/statelock/statelock/internal/store/s3store"
+	"github.com/statelock/statelock/lock"
+)
+
+// versioningGrace is how long a new bucket's versioning may outlast an interrupt or
+// the time-out. The next run would not know the bucket as ours, and leave it unversioned.
+const versioningGrace = 10 * time.Second
+
+func (j *job) ensureBucket(ctx context.Context) error {
+	if err := j.reach(ctx, j.lookAtBucket); err != nil {
+		return err
+	}
+	if j.backend.Bucket().Directory() {
+		return j.useDirectoryBucket()
+	}
+	if j.result.BucketStatus == "" {
+		if err := j.createVersioned(ctx); err != nil {
+			return err
+		}
+	}
+	if j.result.BucketStatus == Created {
+		return nil
+	}
+	return j.until(ctx, j.reportVersioning)
+}
+
+// useDirectoryBucket creates none: that is for someone who has chosen to do without versions.
+func (j *job) useDirectoryBucket() error {
+	if j.result.BucketStatus == "" {
+		return fmt.Errorf("directory bucket %s does not exist, and setup creates only buckets that can keep versions; create it yourself, and run setup again",
+			j.backend.Bucket().Name())
+	}
+	j.result.Versioning = "off"
+	j.warn("a directory bucket has no versioning, so an overwritten state cannot be recovered")
+	return nil
+}
+
+// lookAtBucket leaves the status empty only on the store's word that there is no
+// bucket. In us-east-1, creating one that exists succeeds and resets its ACL.
+func (j *job) lookAtBucket(ctx context.Context) error {
+	err := j.scratch.List(ctx)
+	if probe.Denied(err) {
+		if _, err = j.backend.Bucket().Versioning(ctx); probe.Denied(err) {
+			j.result.BucketStatus = NotChecked
+			return nil
+		}
+	}
+	if err == nil {
+		j.result.BucketStatus = Existed
+	} else if !errors.Is(err, lock.ErrNoBucket) {
+		return err
+	}
+	return nil
+}
+
+// A creation is the CreateBucket requests of one run.
+type creation struct {
+	*job
+	// doubtful is set once one of them may have been applied unseen.
+	doubtful bool
+	// anywhere is set once the store has refused to be told a region.
+	anywhere bool
+}
+
+func (j *job) createVersioned(ctx context.Context) error {
+	graceful, stop := probe.WithGrace(ctx, versioningGrace)
+	defer stop()
+	c, b := &creation{job: j}, j.backend.Bucket()
+	err := j.until(ctx, func(context.Context) error { return c.try(graceful) })
+	if err != nil && c.doubtful && c.settle(graceful) != nil {
+		j.warn("bucket " + b.Name() + " may have been created, without versioning; if so, run: " + probe.VersioningCommand(b))
+	}
+	if j.result.BucketStatus != Created {
+		return err
+	}
+	j.Say("created bucket " + b.Name())
+	if err := j.until(graceful, j.turnVersioningOn); err != nil {
+		return fmt.Errorf("%w; bucket %s was created without versioning, and setup changes no bucket that exists, so run: %s",
+			err, b.Name(), probe.VersioningCommand(b))
+	}
+	return err
+}
+
+// settle looks for the bucket after a doubtful request. It was missing a moment
+// ago, so if it is there and we may see it, that request made it.
+func (c *creation) settle(ctx context.Context) error {
+	err := c.lookAtBucket(ctx)
+	if c.result.BucketStatus == Existed {
+		c.result.BucketStatus, c.newBucket = Created, true
+	} else {
+		c.result.BucketStatus = ""
+	}
+	return err
+}
+
+func (c *creation) try(ctx context.Context) error {
+	if c.doubtful {
+		if err := c.settle(ctx); err != nil || c.result.BucketStatus == Created {
+			return err
+		}
+	}
+	b := c.backend.Bucket()
+	err := b.Create(ctx, !c.anywhere)
+	switch code := awscall.Code(err); {
+	case err == nil || code == "BucketAlreadyOwnedByYou" && c.doubtful:
+		c.result.BucketStatus, c.newBucket = Created, true
+	case code == "BucketAlreadyOwnedByYou":
+		c.result.BucketStatus, c.newBucket = Existed, true
+	case code == "BucketAlreadyExists":
+		// Some stores say this of the caller's own buckets too.
+		if err := c.lookAtBucket(ctx); err != nil || c.result.BucketStatus == Existed {
+			return err
+		}
+		return fmt.Errorf("the name of bucket %s is taken by another account; choose another", b.Name())
+	case code == "InvalidLocationConstraint" && !b.OnAWS() && !c.anywhere:
+		c.anywhere = true // Such a store has regions for signing only.
+		return c.try(ctx)
+	default:
+		// OperationAborted is another caller's request under way, not ours.
+		c.doubtful = c.doubtful || retry.Uncertain(err) && code != "OperationAborted"
+		return err
+	}
+	return nil
+}
+
+func (j *job) turnVersioningOn(ctx context.Context) error {
+	err := j.backend.Bucket().EnableVersioning(ctx)
+	if awscall.Code(err) == "NotImplemented" {
+		j.result.Versioning = "off"
+		j.warn("this store has no versioning, so an overwritten state cannot be recovered")
+		return nil
+	}
+	if err == nil {
+		j.result.Versioning = "enabled"
+	}
+	return err
+}
+
+// reportVersioning is also what tells of an earlier run that was killed just after
+// it created the bucket.
+func (j *job) reportVersioning(ctx context.Context) error {
+	b := j.backend.Bucket()
+	status, err := b.Versioning(ctx)
+	if retry.Transient(err) {
+		return err
+	}
+	if err == nil {
+		j.result.Versioning = string(status)
+	}
+	if err == nil && status != s3store.VersioningEnabled {
+		j.warn("versioning is " + j.result.Versioning + " in bucket " + b.Name() +
+			", and setup changes no bucket that exists; to turn it on, run: " + probe.VersioningCommand(b))
+	}
+	return nil
+}

@@ -1,0 +1,169 @@
+// Package history reads a bucket's versions as a log of who held a state and what they wrote.
+// It also restores a version of a state, and prunes the versions of lockfiles.
+//
+// Nothing is written for the log's sake. Each version of a lockfile names a holder, each
+// delete marker is a release, and each version of the state falls inside a hold or outside
+// all. Only the reason for breaking a lock needs an object of its own: the note.
+package history
+
+import (
+	"context"
+	"regexp"
+	"slices"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/statelock/statelock/internal/record"
+	"github.com/statelock/statelock/internal/store/s3store"
+	"github.com/statelock/statelock/lock"
+)
+
+// An Outcome is how a hold ended. History's JSON has these words.
+type Outcome string
+
+const (
+	// Held means that it has not.
+	Held Outcome = "held"
+	// Released means that its lockfile was deleted, and that there is no note of why.
+	Released Outcome = "released"
+	// TakenOver means that another holder's lockfile replaced it.
+	TakenOver Outcome = "taken_over"
+	// Broken means that someone removed it, and left a note.
+	Broken Outcome = "broken"
+	// NoLockfile is for a row that is no hold, but one write outside all.
+	NoLockfile Outcome = "no_lockfile"
+)
+
+// A Row is one hold, or one write under no lockfile.
+type Row struct {
+	// Holder is empty for an unreadable lockfile, and for NoLockfile.
+	Holder lock.Info
+	// Started and Ended are by the store's clock, except that a hold which is known only by
+	// its note starts by its holder's. Ended is zero while it is Held.
+	Started, Ended time.Time
+	Outcome        Outcome
+	// Note is set if it was Broken.
+	Note *record.Note
+	// Writes are the state's versions, newest first.
+	Writes []Write
+	// Gap is set if versions of the lockfile may be missing. On NoLockfile, there may have been
+	// a holder. On a hold, its end is not on record, and Ended is only the latest that it can be.
+	Gap bool
+}
+
+// A Write is a version of a state, or the delete marker of one.
+type Write struct {
+	s3store.Version
+	// OtherHolders had the lock in the same instant of the store's clock, so one of them may have written it.
+	OtherHolders []lock.Info
+}
+
+// A Query picks rows. The zero value picks all.
+type Query struct {
+	// Since leaves out what had ended by then.
+	Since time.Time
+	// Limit keeps only so many of the newest.
+	Limit int
+}
+
+// A Log is a state's history.
+type Log struct {
+	// Rows are newest first.
+	Rows []Row
+	// More is set if the query left rows out.
+	More bool
+	// Unversioned is set if the newest state or lockfile was written without versioning.
+	Unversioned bool
+	// NotesErr is why some notes could not be read. A hold that was broken may then show as released.
+	NotesErr error
+}
+
+// Read returns the history of the state at key. It lists and reads no further back than q needs.
+func Read(ctx context.Context, b Bucket, key string, q Query) (Log, error) {
+	writes, lockfiles, notes := listVersions(ctx, b, key), listVersions(ctx, b, key+s3store.LockSuffix), listVersions(ctx, b, key+s3store.NoteSuffix)
+	defer writes.close()
+	defer lockfiles.close()
+	defer notes.close()
+	// The state is listed ahead of the lockfile, so that the hold of every listed write is listed too.
+	if writes.has(0); writes.err != nil {
+		return Log{}, writes.err
+	}
+	var beside errgroup.Group
+	beside.Go(func() error { notes.has(0); return nil })
+	reader := &holdReader{bucket: b, versions: lockfiles, holders: map[int]lock.Info{}}
+	holds, more, err := reader.read(ctx, q.Since, q.Limit)
+	_ = beside.Wait() // A failure is in notes.err.
+	if err != nil {
+		return Log{}, err
+	}
+
+	// Before the horizon there are holds that were not read, or nothing that was asked for.
+	horizon := q.Since
+	if len(holds) > 0 {
+		if oldest := holds[len(holds)-1].Started; oldest.Before(horizon) || more && q.Limit > 0 && len(holds) >= q.Limit {
+			horizon = oldest
+		}
+	}
+	log := Log{Unversioned: unversioned(writes) || unversioned(lockfiles)}
+	unlocked, moreWrites := assignWrites(writes, holds, horizon, q.Limit)
+	if writes.err != nil {
+		return Log{}, writes.err
+	}
+	for i, row := range unlocked {
+		unlocked[i].Gap = row.Writes[0].ID == s3store.NullVersion || reader.hasGapAt(row.Started)
+	}
+	onlyNoted, err := applyNotes(ctx, b, notes, holds, horizon, q.Limit)
+	if log.NotesErr = err; ctx.Err() != nil {
+		return Log{}, context.Cause(ctx)
+	}
+
+	log.Rows = slices.Concat(holds, onlyNoted, unlocked)
+	slices.SortStableFunc(log.Rows, func(a, b Row) int { return b.Started.Compare(a.Started) })
+	if q.Limit > 0 && len(log.Rows) > q.Limit {
+		log.Rows, more = log.Rows[:q.Limit], true
+	}
+	log.More = more || moreWrites
+	return log, nil
+}
+
+func unversioned(l *versionList) bool { return l.has(0) && l.listed[0].ID == s3store.NullVersion }
+
+// assignWrites gives each write since the horizon to its hold, and returns a row for each
+// that has none. It stops at limit such rows, and reports whether it left writes out.
+func assignWrites(writes *versionList, holds []Row, horizon time.Time, limit int) (unlocked []Row, more bool) {
+	for i := 0; writes.has(i); i++ {
+		w := Write{Version: writes.listed[i]}
+		if w.Modified.Before(horizon) || limit > 0 && len(unlocked) == limit {
+			return unlocked, true
+		}
+		// A null version was written while versioning was suspended, so such a hold may have been over.
+		during := slices.DeleteFunc(holdsAt(holds, w.Modified), func(h *Row) bool { return h.Gap && w.ID == s3store.NullVersion })
+		if len(during) == 0 {
+			unlocked = append(unlocked, Row{Started: w.Modified, Ended: w.Modified, Outcome: NoLockfile, Writes: []Write{w}})
+			continue
+		}
+		for _, other := range during[1:] {
+			w.OtherHolders = append(w.OtherHolders, other.Holder)
+		}
+		during[0].Writes = append(during[0].Writes, w)
+	}
+	return unlocked, false
+}
+
+// holdsAt returns the holds that had the lock at t, the likeliest writer first. That is the
+// oldest, since a client writes just before it releases. But a plan seldom writes at all.
+func holdsAt(holds []Row, t time.Time) (during []*Row) {
+	for i := range slices.Backward(holds) {
+		if h := &holds[i]; !t.Before(h.Started) && (h.Outcome == Held || !t.After(h.Ended)) {
+			during = append(during, h)
+		}
+	}
+	if i := slices.IndexFunc(during, func(h *Row) bool { return !planning.MatchString(h.Holder.Operation) }); i > 0 {
+		during[0], during[i] = during[i], during[0]
+	}
+	return during
+}
+
+// planning matches the Operation of a client's plan, and of one under lockctl.
+var planning = regexp.MustCompile(`^OperationTypePlan$| plan$`)

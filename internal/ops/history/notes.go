@@ -1,0 +1,104 @@
+package history
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/statelock/statelock/internal/engine"
+	"github.com/statelock/statelock/internal/identity"
+	"github.com/statelock/statelock/internal/record"
+	"github.com/statelock/statelock/internal/retry"
+	"github.com/statelock/statelock/internal/store/s3store"
+	"github.com/statelock/statelock/lock"
+)
+
+const (
+	// MaxReason is the size of the longest reason, in bytes.
+	MaxReason = 4 << 10
+	// maxNote allows for the largest record from each of two stores.
+	maxNote = 3 * record.MaxRead
+	// noteTimeout bounds the storing of a note, which goes on after its caller has given up.
+	noteTimeout = 15 * time.Second
+)
+
+// LeaveNote records that this user has removed the entry's records, and why. Each note is a
+// new version of one object, which gets the lockfiles' tags.
+func LeaveNote(ctx context.Context, b *engine.Backend, removed lock.Entry, reason string) error {
+	note := record.Note{Who: identity.Who(), Info: identity.JobURL(), Reason: reason, Written: time.Now()}
+	for _, r := range removed.Holders() {
+		note.Locks = append(note.Locks, r.Info)
+	}
+	note.Locks = slices.CompactFunc(note.Locks, sameHolder)
+	body, err := record.EncodeNote(note)
+	if err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), noteTimeout)
+	defer cancel()
+	return retry.Run(ctx, b.Retry(), func() error {
+		_, err := b.Bucket().Put(ctx, s3store.Upload{Key: removed.Key + s3store.NoteSuffix, Data: body, Tags: b.LockTags()})
+		return err
+	})
+}
+
+// A storedNote is a note, and when the store got it.
+type storedNote struct {
+	record.Note
+	stored time.Time
+}
+
+// applyNotes marks the holds that were broken. It returns a row for each broken lock that is
+// not among them, as one in a table is not. After a failure it still applies what it could read.
+func applyNotes(ctx context.Context, b Bucket, versions *versionList, holds []Row, horizon time.Time, limit int) (onlyNoted []Row, err error) {
+	notes, err := readNotes(ctx, b, versions, horizon, limit)
+	for _, n := range notes {
+		for _, holder := range n.Locks {
+			same := func(row Row) bool { return sameHolder(row.Holder, holder) }
+			// A note follows the removal, so it is about the last such hold to end before it.
+			i := slices.IndexFunc(holds, func(h Row) bool {
+				endedFirst := !h.Ended.After(n.stored) || h.Gap && !h.Started.After(n.stored)
+				return same(h) && (h.Outcome == Released || h.Outcome == Broken) && endedFirst
+			})
+			switch {
+			case i >= 0:
+				holds[i].Outcome, holds[i].Note = Broken, &n.Note
+			case !slices.ContainsFunc(onlyNoted, same): // A note whose reply was lost is stored twice.
+				row := Row{Holder: holder, Started: holder.Created, Ended: n.stored, Outcome: Broken, Note: &n.Note}
+				if row.Started.IsZero() || row.Started.After(row.Ended) {
+					row.Started = row.Ended
+				}
+				onlyNoted = append(onlyNoted, row)
+			}
+		}
+	}
+	return onlyNoted, err
+}
+
+// readNotes returns the notes since the horizon, newest first. Where only the limit bounds
+// them, it allows for each row's note having been stored twice.
+func readNotes(ctx context.Context, b Bucket, versions *versionList, horizon time.Time, limit int) ([]storedNote, error) {
+	var wanted []s3store.Version
+	for i := 0; versions.has(i) && !versions.listed[i].Modified.Before(horizon) && (limit == 0 || len(wanted) < 2*limit); i++ {
+		if v := versions.listed[i]; !v.Marker {
+			wanted = append(wanted, v)
+		}
+	}
+	notes := make([]storedNote, len(wanted))
+	var group errgroup.Group
+	group.SetLimit(requests)
+	for i, v := range wanted {
+		group.Go(func() error {
+			body, err := b.ReadVersion(ctx, v, maxNote)
+			notes[i] = storedNote{record.DecodeNote(body), v.Modified}
+			if errors.Is(err, s3store.ErrNoVersion) {
+				return nil
+			}
+			return err
+		})
+	}
+	return notes, errors.Join(group.Wait(), versions.err)
+}

@@ -1,0 +1,223 @@
+package history
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/statelock/statelock/internal/migration/fleet"
+	"github.com/statelock/statelock/internal/record"
+	"github.com/statelock/statelock/internal/retry"
+	"github.com/statelock/statelock/internal/store/s3store"
+)
+
+// Pruning takes no lock, and may be killed after any request. It is safe because no delete
+// changes what a client reads, whatever clients have done since the listing:
+//
+//	Entry                        Deleted                       Since
+//	───────────────────────────  ────────────────────────────  ─────────────────────────────────────────────
+//	not current                  if old                        clients only add newer ones, so it stays hidden
+//	a current lockfile or queue  never                         it is in use
+//	a current marker or note     if old, and a fresh listing   an entry behind it would become current
+//	                             shows nothing behind it
+//	the null version             never                         with versioning suspended, the next lock gets
+//	                                                           that ID, and a delete would remove that lock
+//
+// Two more rules keep what remains a true history. A key's entries go oldest first. And the
+// marker that ended a hold stays for as long as any version of that hold does.
+//
+// Each delete is a request of its own, since a batch has no order.
+
+// An Object is a lockfile, a queue or a note that has old versions.
+type Object struct {
+	Key string
+	// State is the key of the state that it belongs to.
+	State string
+	// Old are its old versions and markers, oldest first.
+	Old []s3store.Version
+}
+
+// A Tally counts what became of old versions and markers.
+type Tally struct {
+	Removed int
+	// Retained are those that Object Lock refused to give up.
+	Retained int
+	// Kept are null versions, and what must stay in front of those or of retained ones.
+	Kept int
+	// Err is the failure that left the rest untouched.
+	Err error
+}
+
+// stateOf returns the state that a lockfile, a queue or a note belongs to, and "" for any other key.
+func stateOf(key string) string {
+	for _, suffix := range []string{s3store.LockSuffix, s3store.QueueSuffix, s3store.NoteSuffix} {
+		if state, ok := strings.CutSuffix(key, suffix); ok {
+			return state
+		}
+	}
+	return ""
+}
+
+// FindOld returns the scope's objects that have entries from before the cutoff, sorted by key.
+// It calls scanned with the size of each page that it goes through.
+func FindOld(ctx context.Context, b Bucket, scope fleet.Scope, cutoff time.Time, scanned func(n int)) ([]Object, error) {
+	prefixes := scope.Prefixes
+	if scope.Only != "" {
+		prefixes = []string{scope.Only + s3store.LockSuffix}
+	}
+	entries := map[string][]s3store.Version{}
+	for _, prefix := range prefixes {
+		for page, err := range b.VersionPages(ctx, prefix) {
+			if err != nil {
+				return nil, err
+			}
+			for _, v := range page {
+				if state := stateOf(v.Key); state != "" && scope.Contains(state) {
+					entries[v.Key] = append(entries[v.Key], v)
+				}
+			}
+			scanned(len(page))
+		}
+	}
+	var objects []Object
+	for _, key := range slices.Sorted(maps.Keys(entries)) {
+		if old := oldEntries(entries[key], cutoff); len(old) > 0 {
+			objects = append(objects, Object{Key: key, State: stateOf(key), Old: old})
+		}
+	}
+	return objects, nil
+}
+
+// oldEntries takes one key's entries newest first, and returns the old ones oldest first.
+// A lockfile's version ages from when it was replaced, so a long hold is not forgotten as it ends.
+func oldEntries(entries []s3store.Version, cutoff time.Time) (old []s3store.Version) {
+	// Whatever a store says, its first entry is treated as current.
+	entries[0].Current = true
+	for i, v := range slices.Backward(entries) {
+		ended := v.Modified
+		if !v.Marker && !strings.HasSuffix(v.Key, s3store.NoteSuffix) {
+			if v.Current {
+				break
+			}
+			ended = entries[i-1].Modified
+		}
+		if ended.IsZero() || !ended.Before(cutoff) {
+			break
+		}
+		old = append(old, v)
+	}
+	return old
+}
+
+// A Pruner removes what FindOld found.
+type Pruner struct {
+	Bucket Bucket
+	Retry  retry.Policy
+	// DryRun counts as removed what would be, if Object Lock let it. Nothing is deleted.
+	DryRun bool
+	// Done is called for each entry that has been dealt with, from several goroutines.
+	Done func(n int)
+}
+
+// Prune returns a Tally for each object. A failure stops the pruning of one object only.
+func (p Pruner) Prune(ctx context.Context, objects []Object) []Tally {
+	tallies := make([]Tally, len(objects))
+	var group errgroup.Group
+	group.SetLimit(requests)
+	for i, o := range objects {
+		group.Go(func() error {
+			tallies[i].Err = p.prune(ctx, o, &tallies[i])
+			return nil
+		})
+	}
+	_ = group.Wait() // Each failure is in its tally.
+	return tallies
+}
+
+func (p Pruner) prune(ctx context.Context, o Object, tally *Tally) error {
+	if isState, err := p.isState(ctx, o); err != nil || isState {
+		return err
+	}
+	holdRemains := false
+	for _, v := range o.Old {
+		keep := v.ID == s3store.NullVersion || v.Marker && holdRemains || v.Current && tally.Retained+tally.Kept > 0
+		if !keep && v.Current && !p.DryRun {
+			alone, err := p.isAlone(ctx, v)
+			if err != nil {
+				return err
+			}
+			keep = !alone
+		}
+		var err error
+		if !keep && !p.DryRun {
+			err = p.remove(ctx, v)
+		}
+		switch {
+		case keep:
+			tally.Kept++
+		case errors.Is(err, s3store.ErrRetained):
+			tally.Retained++
+		case err != nil:
+			return err
+		default:
+			tally.Removed++
+		}
+		holdRemains = !v.Marker && (holdRemains || keep || err != nil)
+		p.Done(1)
+	}
+	return nil
+}
+
+// stateMark is in every state, ahead of its resources, and in nothing that is kept beside one.
+var stateMark = regexp.MustCompile(`"lineage"\s*:`)
+
+// isState looks inside an object, since a client accepts a state's key that ends as a lockfile's does.
+// One version would not do: what was written over a state may be damaged, or another state's lock.
+// A whole record vouches for the versions of its size, so that renewals are not read one by one.
+func (p Pruner) isState(ctx context.Context, o Object) (bool, error) {
+	recordSizes := map[int64]bool{}
+	for _, v := range slices.Backward(o.Old) {
+		if v.Marker || recordSizes[v.Size] {
+			continue
+		}
+		switch start, err := p.Bucket.ReadVersion(ctx, v, record.MaxRead); {
+		case errors.Is(err, s3store.ErrNoVersion): // Another pruning took it.
+		case err != nil:
+			return false, err
+		case stateMark.Match(start):
+			return true, nil
+		default:
+			recordSizes[v.Size] = json.Valid(start)
+		}
+	}
+	return false, nil
+}
+
+// isAlone reports whether a fresh listing shows v, and nothing behind it.
+func (p Pruner) isAlone(ctx context.Context, v s3store.Version) (bool, error) {
+	now := listVersions(ctx, p.Bucket, v.Key)
+	defer now.close()
+	for i := 0; now.has(i); i++ {
+		if now.listed[i].ID == v.ID {
+			return !now.has(i+1) && now.err == nil, now.err
+		}
+	}
+	return false, now.err
+}
+
+func (p Pruner) remove(ctx context.Context, v s3store.Version) error {
+	return retry.Run(ctx, p.Retry, func() error {
+		if ctx.Err() != nil {
+			return context.Cause(ctx)
+		}
+		_, err := p.Bucket.Remove(ctx, v)
+		return err
+	})
+}

@@ -1,0 +1,109 @@
+package history
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/statelock/statelock/internal/state"
+	"github.com/statelock/statelock/internal/store/s3store"
+)
+
+// A Snapshot is the content of one version of a state.
+type Snapshot struct {
+	s3store.Version
+	state.Header
+	data []byte
+}
+
+// Fetch returns the version of the state at key that has this ID. It fails with
+// s3store.ErrNoVersion, or with state.ErrNotState if that version is no state.
+func Fetch(ctx context.Context, b Bucket, key, id string) (Snapshot, error) {
+	versions := listVersions(ctx, b, key)
+	defer versions.close()
+	for i := 0; versions.has(i); i++ {
+		if v := versions.listed[i]; v.ID == id {
+			return download(ctx, b, v)
+		}
+	}
+	if versions.err != nil {
+		return Snapshot{}, versions.err
+	}
+	return Snapshot{}, s3store.ErrNoVersion
+}
+
+func download(ctx context.Context, b Bucket, v s3store.Version) (s Snapshot, err error) {
+	switch {
+	case v.Marker:
+		return s, fmt.Errorf("%w: it is the marker of a deletion, so take the version before it", state.ErrNotState)
+	case v.Size > state.MaxSize:
+		return s, fmt.Errorf("%w: it has %d bytes, and the limit is 1 GiB", state.ErrNotState, v.Size)
+	}
+	if s.data, err = b.ReadVersion(ctx, v, state.MaxSize); err != nil {
+		return s, err
+	}
+	s.Version = v
+	s.Header, err = state.ParseHeader(s.data)
+	return s, err
+}
+
+// A Restoration is what restoring a version would do.
+type Restoration struct {
+	// Wanted is the version to restore.
+	Wanted Snapshot
+	// Current is the state that it replaces, or nil if there is none or it is Damaged.
+	Current *Snapshot
+	// Damaged is set if the key has an object that is no state.
+	Damaged bool
+	// Serial is the one that the restored state gets.
+	Serial uint64
+	// SerialErr is why some later versions could not be read. One of them may have had Serial.
+	SerialErr error
+	// Changes is nil if the resources of either state cannot be read.
+	Changes *Changes
+}
+
+// PlanRestore compares wanted with the bytes that are at its key now, which are empty if there are none.
+func PlanRestore(ctx context.Context, b Bucket, wanted Snapshot, current []byte) (Restoration, error) {
+	versions := listVersions(ctx, b, wanted.Key)
+	defer versions.close()
+	r := Restoration{Wanted: wanted, Serial: wanted.Serial}
+	if header, err := state.ParseHeader(current); err != nil {
+		r.Damaged, current = len(current) > 0, nil
+	} else if versions.has(0) {
+		r.Current = &Snapshot{versions.listed[0], header, current}
+	}
+	if versions.err != nil {
+		return r, versions.err
+	}
+	if wanted.Encrypted {
+		return r, nil
+	}
+	if r.Current == nil || !r.Current.Encrypted {
+		r.Changes = compare(current, wanted.data)
+	}
+
+	// A saved plan names a lineage and a serial, so the new serial must be above all that came
+	// after the wanted one. The current one may be lower, after a deletion or a rollback by hand.
+	highest, err := highestSerialSince(ctx, b, versions, wanted)
+	if r.SerialErr = err; ctx.Err() != nil {
+		return r, context.Cause(ctx)
+	}
+	if r.Current != nil {
+		highest = max(highest, r.Current.Serial)
+	}
+	r.Serial = max(r.Serial, highest) + 1
+	return r, nil
+}
+
+// OtherLineage reports whether the two states have no past in common.
+func (r Restoration) OtherLineage() bool {
+	return r.Current != nil && r.Current.Lineage != r.Wanted.Lineage
+}
+
+// Content returns the bytes to store: the wanted version's, with the new serial unless they are encrypted.
+func (r Restoration) Content() ([]byte, error) {
+	if r.Wanted.Encrypted {
+		return r.Wanted.data, nil
+	}
+	return state.WithSerial(r.Wanted.data, r.Serial)
+}

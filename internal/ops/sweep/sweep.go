@@ -1,0 +1,126 @@
+// Package sweep picks the stuck locks out of many, and removes them.
+package sweep
+
+import (
+	"context"
+	"fmt"
+	"path"
+	"slices"
+	"strings"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/statelock/statelock/internal/engine"
+	"github.com/statelock/statelock/internal/protocol"
+	"github.com/statelock/statelock/internal/record"
+	"github.com/statelock/statelock/lock"
+)
+
+const (
+	// watchers is high because each sleeps through most of a lease.
+	watchers = 256
+	removers = 16
+)
+
+// A Filter matches the records that meet all its set conditions.
+type Filter struct {
+	OlderThan time.Duration
+	// Who is a glob in which * matches any character.
+	Who     string
+	Expired bool
+}
+
+// Check refuses a filter that is malformed, or that would match every lock.
+func (f Filter) Check() error {
+	if f == (Filter{}) {
+		return fmt.Errorf("%w: the filters match every lock; give --older-than above 0, --who or --expired", lock.ErrInvalid)
+	}
+	if _, err := matchGlob(f.Who, ""); err != nil {
+		return fmt.Errorf("%w: --who %q: %w", lock.ErrInvalid, f.Who, err)
+	}
+	return nil
+}
+
+// matchGlob is path.Match with no special meaning for a slash or, as in
+// DOMAIN\user, a backslash.
+func matchGlob(glob, s string) (bool, error) {
+	plain := strings.NewReplacer("/", "\x00", `\`, "\x01")
+	return path.Match(plain.Replace(glob), plain.Replace(s))
+}
+
+// matches leaves open whether a lease is live.
+func (f Filter) matches(r lock.Record, now time.Time) bool {
+	age, known := record.Age(r, now)
+	who, _ := matchGlob(f.Who, r.Info.Who) // Check has seen the pattern.
+	return r.Status != lock.StatusSealed && (f.OlderThan == 0 || known && age > f.OlderThan) &&
+		(f.Who == "" || who && r.Status != lock.StatusUnreadable) && (!f.Expired || r.Lease > 0)
+}
+
+// Match returns the locks cut down to their matching records. Pass them to Verify.
+func (f Filter) Match(locks []Lock, now time.Time) (matched []Lock) {
+	for _, l := range locks {
+		l.Records = slices.DeleteFunc(slices.Clone(l.Records), func(r lock.Record) bool { return !f.matches(r, now) })
+		if len(l.Records) > 0 {
+			matched = append(matched, l)
+		}
+	}
+	return matched
+}
+
+// WatchTime returns the longest that Verify watches one of the locks.
+func WatchTime(locks []Lock) (longest time.Duration) {
+	for _, l := range locks {
+		for _, r := range l.Records {
+			if protocol.Unverified(l.Entry, r) {
+				longest = max(longest, r.Lease)
+			}
+		}
+	}
+	return longest
+}
+
+// Verify returns the matched locks that are stuck, and counts those with a live lease. A lock
+// that could not be watched is neither, and leaves its error under its backend.
+func Verify(ctx context.Context, locks []Lock) (stuck []Lock, live int, failed map[*engine.Backend]error) {
+	locks, failed = slices.Clone(locks), map[*engine.Backend]error{}
+	outcomes := make([]error, len(locks))
+	var group errgroup.Group
+	group.SetLimit(watchers)
+	for i, l := range locks {
+		group.Go(func() error {
+			locks[i].Entry, outcomes[i] = l.Backend.Locker().Verify(ctx, l.Entry)
+			return nil
+		})
+	}
+	_ = group.Wait() // Each failure is in outcomes.
+	for i, l := range locks {
+		switch {
+		case outcomes[i] != nil:
+			failed[l.Backend] = outcomes[i]
+		case slices.ContainsFunc(l.Records, func(r lock.Record) bool { return r.Lease > 0 && r.Status == lock.StatusHeld }):
+			live++
+		default:
+			stuck = append(stuck, l)
+		}
+	}
+	return stuck, live, failed
+}
+
+// Remove force-unlocks every lock, and returns the outcome of each.
+func Remove(ctx context.Context, locks []Lock, done func(n int)) []error {
+	outcomes := make([]error, len(locks))
+	var group errgroup.Group
+	group.SetLimit(removers)
+	for i, l := range locks {
+		group.Go(func() error {
+			if outcomes[i] = context.Cause(ctx); outcomes[i] == nil {
+				outcomes[i] = l.Backend.Locker().ForceUnlock(ctx, l.Entry)
+			}
+			done(1)
+			return nil
+		})
+	}
+	_ = group.Wait() // Each failure is in outcomes.
+	return outcomes
+}

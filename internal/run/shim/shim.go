@@ -1,0 +1,88 @@
+// Package shim puts lockctl in the place of terraform and tofu.
+//
+// A shim is lockctl itself under a client's name: a symbolic link, or on Windows a copy.
+// It finds the real client further along PATH.
+package shim
+
+import (
+	"debug/buildinfo"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime/debug"
+	"slices"
+
+	"github.com/statelock/statelock/internal/tf/tfargs"
+)
+
+// isShim recognises any release of this program, under any name.
+func isShim(path string) bool {
+	own, ok := debug.ReadBuildInfo()
+	other, err := buildinfo.ReadFile(path)
+	return ok && err == nil && other.Path == own.Path
+}
+
+// clientsOnPath returns the names by which PATH has a client, such as terraform1.5.7.
+func clientsOnPath() (names []string) {
+	for _, dir := range filepath.SplitList(os.Getenv("PATH")) {
+		entries, _ := os.ReadDir(dir) // PATH often names directories that are not there.
+		for _, entry := range entries {
+			if name := entry.Name(); tfargs.ClientOf(name) != "" && !slices.Contains(names, name) && isProgram(filepath.Join(dir, name)) {
+				names = append(names, name)
+			}
+		}
+	}
+	return names
+}
+
+func isProgram(path string) bool {
+	_, err := exec.LookPath(path)
+	return err == nil
+}
+
+// Install writes lasting shims into dir: terraform, tofu, and each other name by which
+// PATH has a client. It returns their paths. It replaces earlier shims, and writes
+// nothing if any other file is in the way.
+func Install(dir string) ([]string, error) {
+	names := append(clientsOnPath(), "terraform"+programSuffix, "tofu"+programSuffix)
+	slices.Sort(names)
+	var paths []string
+	for _, name := range slices.Compact(names) {
+		path := filepath.Join(dir, name)
+		if _, err := os.Stat(path); !errors.Is(err, fs.ErrNotExist) && !isShim(path) {
+			return nil, fmt.Errorf("%s is in the way, and is not a shim; give the shims a directory of their own", path)
+		}
+		paths = append(paths, path)
+	}
+	self, err := lastingPath()
+	if err != nil {
+		return nil, err
+	}
+	if err := os.MkdirAll(dir, 0o755); err != nil {
+		return nil, err
+	}
+	for _, path := range paths {
+		// By renaming, so that a job that starts meanwhile never misses the shim.
+		fresh := fmt.Sprintf("%s.%d.new", path, os.Getpid())
+		if err := link(self, fresh); err != nil {
+			return nil, err
+		}
+		if err := os.Rename(fresh, path); err != nil {
+			return nil, errors.Join(err, os.Remove(fresh))
+		}
+	}
+	return paths, nil
+}
+
+// lastingPath returns this program's path as the user named it. Package managers keep
+// that one through an upgrade, and remove the file that it links to.
+func lastingPath() (string, error) {
+	path, err := exec.LookPath(os.Args[0])
+	if err != nil {
+		return os.Executable()
+	}
+	return filepath.Abs(path)
+}
