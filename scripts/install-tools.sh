@@ -2,14 +2,20 @@
 # Installs the pinned servers, clients and linters into .tools, where package
 # internal/testbed/tools looks for them. What is there already is left alone. A group that
 # fails does not stop the others, and makes the exit code 1.
+# "install-tools.sh long" also installs the AWS provider (1.3 GB), for make test-long.
 set -uo pipefail
 cd "$(dirname "$0")/.." || exit 1
-tools=$PWD/.tools
+mkdir -p .tools
+tools=$(cd .tools && pwd -P)
 
 main="minio-server=2025.01.20.14.49.07 minio-client=2025.08.13.08.35.41 nodejs=26.10.0
   terraform=1.15.5 opentofu=1.11.5 terragrunt=1.0.6"
 old="minio-server=2024.02.06.21.36.22 terraform=1.5.7"
 stores="seaweedfs=4.18 garage=2.2.0"
+moto="moto=5.1.22 flask flask-cors"
+provider_local="terraform-provider-local=2.9.0"
+provider_aws="terraform-provider-aws=6.46.0"
+release="goreleaser=2.11.2 shellcheck=0.11.0"
 lint="golangci-lint=2.12.2 actionlint=1.7.12 docker-compose=5.5.1"
 apidiff=golang.org/x/exp/cmd/apidiff@v0.0.0-20261211212107-2c960c75c82f
 
@@ -68,11 +74,16 @@ install_group() {
   fi
 }
 
-mkdir -p "$tools"
 install_group main from_conda_forge "$main"
 install_group dynalite from_npm "$(cksum <scripts/dynalite/package-lock.json)"
 install_group old from_conda_forge "$old"
 install_group stores from_conda_forge "$stores"
+install_group provider-local from_conda_forge "$provider_local"
+install_group moto from_conda_forge "$moto"
+install_group release from_conda_forge "$release"
 install_group lint from_conda_forge "$lint"
 install_group go from_go "$apidiff"
+if [ "${1:-}" = long ]; then
+  install_group provider-aws from_conda_forge "$provider_aws"
+fi
 exit $status

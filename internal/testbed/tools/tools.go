@@ -26,7 +26,19 @@ const (
 	Terragrunt   Program = "main/bin/terragrunt"
 	SeaweedFS    Program = "stores/bin/weed"
 	Garage       Program = "stores/bin/garage"
+	Node         Program = "main/bin/node"
+	Moto         Program = "moto/bin/python" // the Python that has moto
 	GolangCILint Program = "lint/bin/golangci-lint"
+	Actionlint   Program = "lint/bin/actionlint"
+	Compose      Program = "lint/bin/docker-compose"
+	GoReleaser   Program = "release/bin/goreleaser"
+)
+
+// Directories for "init -plugin-dir". OpenTofu finds a provider there only by its
+// full address, such as registry.terraform.io/hashicorp/local.
+const (
+	LocalProvider Program = "provider-local/plugins"
+	AWSProvider   Program = "provider-aws/plugins" // only "make test-long" installs it
 )
 
 // ErrMissing is what errors match when a program is not installed.
