@@ -83,12 +83,12 @@ func StartMinIO(options MinIOOptions) (*Server, error) {
 			return nil
 		}
 		s.Endpoint = "https://" + address
-		return s.writeCertificate(p.dir)
+		return s.writeCertificate(p.dir, "localhost", "127.0.0.1")
 	})
 }
 
-// writeCertificate makes a self-signed certificate for loopback, under the names that MinIO looks for.
-func (s *Server) writeCertificate(dir string) error {
+// writeCertificate makes a self-signed certificate for these hosts, under the file names that MinIO looks for.
+func (s *Server) writeCertificate(dir string, hosts ...string) error {
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	if err != nil {
 		return err
@@ -97,12 +97,17 @@ func (s *Server) writeCertificate(dir string) error {
 		Subject:               pkix.Name{CommonName: "statelock test bed"},
 		NotBefore:             time.Now().Add(-time.Hour),
 		NotAfter:              time.Now().Add(7 * 24 * time.Hour),
-		DNSNames:              []string{"localhost"},
-		IPAddresses:           []net.IP{net.IPv4(127, 0, 0, 1)},
 		KeyUsage:              x509.KeyUsageDigitalSignature | x509.KeyUsageCertSign,
 		ExtKeyUsage:           []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth},
 		IsCA:                  true,
 		BasicConstraintsValid: true,
+	}
+	for _, host := range hosts {
+		if ip := net.ParseIP(host); ip != nil {
+			template.IPAddresses = append(template.IPAddresses, ip)
+		} else {
+			template.DNSNames = append(template.DNSNames, host)
+		}
 	}
 	certificateDER, err := x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)
 	if err != nil {

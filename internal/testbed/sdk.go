@@ -6,6 +6,7 @@ import (
 	"crypto/tls"
 	"fmt"
 	"net/http"
+	"net/url"
 	"strings"
 	"testing"
 	"time"
@@ -38,15 +39,22 @@ func (s *Server) DynamoDBClient(t testing.TB, options ...func(*dynamodb.Options)
 	return dynamodb.NewFromConfig(s.Config(t), options...)
 }
 
-func pathStyle(o *s3.Options) { o.UsePathStyle = true }
+// pathStyle puts the bucket in the path, except on AWS.
+func pathStyle(o *s3.Options) { o.UsePathStyle = o.BaseEndpoint != nil }
 
 func (s *Server) config(transport *http.Transport) aws.Config {
 	transport.TLSClientConfig = &tls.Config{RootCAs: s.roots}
 	transport.DisableCompression = true
+	endpoint := aws.String(s.Endpoint)
+	if s.OnAWS() {
+		endpoint = nil
+		proxyFor := s.account.proxies.ProxyFunc()
+		transport.Proxy = func(r *http.Request) (*url.URL, error) { return proxyFor(r.URL) }
+	}
 	return aws.Config{
-		Region:       Region,
-		BaseEndpoint: aws.String(s.Endpoint),
-		Credentials:  credentials.NewStaticCredentialsProvider(s.AccessKey, s.SecretKey, ""),
+		Region:       s.Region(),
+		BaseEndpoint: endpoint,
+		Credentials:  credentials.StaticCredentialsProvider{Value: s.Credentials()},
 		HTTPClient: &http.Client{
 			Transport:     transport,
 			CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
@@ -158,7 +166,11 @@ func (s *Server) CreateTable(ctx context.Context, name string) error {
 	return nil
 }
 
-// Credentials returns the server's access key and secret key.
+// Credentials returns the server's keys.
 func (s *Server) Credentials() aws.Credentials {
-	return aws.Credentials{AccessKeyID: s.AccessKey, SecretAccessKey: s.SecretKey}
+	keys := aws.Credentials{AccessKeyID: s.AccessKey, SecretAccessKey: s.SecretKey}
+	if s.OnAWS() {
+		keys.SessionToken = s.account.sessionToken
+	}
+	return keys
 }

@@ -23,12 +23,13 @@ const patience = 2 * time.Minute
 
 // A Server is a way to reach one S3 or DynamoDB server.
 type Server struct {
-	Endpoint  string // such as http://127.0.0.1:9000
+	Endpoint  string // such as http://127.0.0.1:9000; empty if OnAWS
 	AccessKey string
 	SecretKey string
 	CAFile    string // the PEM certificate to trust; empty without TLS
 
 	roots   *x509.CertPool
+	account *account       // nil unless OnAWS
 	process *serverProcess // nil unless this package started a program
 	close   func()
 }

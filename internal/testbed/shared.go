@@ -55,6 +55,10 @@ var shared struct {
 	once    sync.Once
 	servers Servers
 	err     error
+
+	motoOnce sync.Once
+	moto     *Server
+	motoErr  error
 }
 
 // Main isolates the process, runs the tests and stops the shared servers. It returns the exit code.
@@ -64,17 +68,27 @@ func Main(m *testing.M) int {
 		return 1
 	}
 	shared.inMain = true
-	defer shared.servers.Close()
+	defer func() {
+		shared.servers.Close()
+		if shared.moto != nil {
+			shared.moto.Close()
+		}
+	}()
 	return m.Run()
+}
+
+func requireMain(t testing.TB) {
+	t.Helper()
+	if !shared.inMain {
+		t.Fatal("shared servers need: func TestMain(m *testing.M) { os.Exit(testbed.Main(m)) }")
+	}
 }
 
 // Shared returns the servers that all tests of this binary use, and starts them
 // on the first call. Where they are not installed it skips the test, or fails it in CI.
 func Shared(t testing.TB) *Servers {
 	t.Helper()
-	if !shared.inMain {
-		t.Fatal("testbed.Shared needs: func TestMain(m *testing.M) { os.Exit(testbed.Main(m)) }")
-	}
+	requireMain(t)
 	s3Endpoint, dynamoDBEndpoint := os.Getenv(S3EndpointVariable), os.Getenv(DynamoDBEndpointVariable)
 	if s3Endpoint == "" {
 		tools.Path(t, tools.MinIO)
@@ -150,6 +164,9 @@ func (s *Servers) Env() []string {
 	}
 	if s.DynamoDB != nil {
 		env = append(env, "AWS_ENDPOINT_URL_DYNAMODB="+s.DynamoDB.Endpoint)
+	}
+	if s.S3 != nil && s.S3.OnAWS() {
+		return s.S3.account.env(env)
 	}
 	return env
 }

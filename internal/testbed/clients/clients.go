@@ -94,25 +94,9 @@ func (c *Client) SetBackend(t testing.TB, b Backend) {
 		t.Fatalf("unknown mode %q", b.Mode)
 	}
 	c.servers = b.Servers
-	s3, dynamoDB, closed := quote(b.Servers.S3.Endpoint), quote(testbed.ClosedEndpoint()), quote(testbed.ClosedEndpoint())
-	if b.Servers.DynamoDB != nil {
-		dynamoDB = quote(b.Servers.DynamoDB.Endpoint)
-	}
-	arguments := map[string]string{
-		"bucket":                      quote(b.Bucket),
-		"key":                         quote(b.Key),
-		"region":                      quote(testbed.Region),
-		"skip_credentials_validation": "true",
-		"skip_metadata_api_check":     "true",
-		"skip_region_validation":      "true",
-	}
-	if c.program == tools.OldTerraform {
-		arguments["endpoint"], arguments["dynamodb_endpoint"] = s3, dynamoDB
-		arguments["iam_endpoint"], arguments["sts_endpoint"] = closed, closed
-		arguments["force_path_style"] = "true"
-	} else {
-		arguments["endpoints"] = fmt.Sprintf("{ s3 = %s, dynamodb = %s, iam = %s, sts = %[3]s }", s3, dynamoDB, closed)
-		arguments["use_path_style"], arguments["skip_requesting_account_id"] = "true", "true"
+	arguments := map[string]string{"bucket": quote(b.Bucket), "key": quote(b.Key), "region": quote(b.Servers.S3.Region())}
+	if !b.Servers.S3.OnAWS() {
+		maps.Copy(arguments, c.endpointArguments())
 	}
 	if b.Mode != Table {
 		arguments["use_lockfile"] = "true"
@@ -127,6 +111,24 @@ func (c *Client) SetBackend(t testing.TB, b Backend) {
 		fmt.Fprintf(&lines, "    %s = %s\n", name, arguments[name])
 	}
 	c.WriteFile(t, "backend.tf", "terraform {\n  backend \"s3\" {\n"+lines.String()+"  }\n}\n")
+}
+
+// endpointArguments send the client to the test's servers in place of AWS.
+func (c *Client) endpointArguments() map[string]string {
+	s3, dynamoDB, closed := quote(c.servers.S3.Endpoint), quote(testbed.ClosedEndpoint()), quote(testbed.ClosedEndpoint())
+	if c.servers.DynamoDB != nil {
+		dynamoDB = quote(c.servers.DynamoDB.Endpoint)
+	}
+	arguments := map[string]string{"skip_credentials_validation": "true", "skip_metadata_api_check": "true", "skip_region_validation": "true"}
+	if c.program == tools.OldTerraform {
+		arguments["endpoint"], arguments["dynamodb_endpoint"] = s3, dynamoDB
+		arguments["iam_endpoint"], arguments["sts_endpoint"] = closed, closed
+		arguments["force_path_style"] = "true"
+	} else {
+		arguments["endpoints"] = fmt.Sprintf("{ s3 = %s, dynamodb = %s, iam = %s, sts = %[3]s }", s3, dynamoDB, closed)
+		arguments["use_path_style"], arguments["skip_requesting_account_id"] = "true", "true"
+	}
+	return arguments
 }
 
 func quote(text string) string {

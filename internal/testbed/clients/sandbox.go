@@ -42,6 +42,14 @@ func NewSandbox(t testing.TB, mode Mode, options ...testbed.BucketOption) Sandbo
 	return SandboxOn(t, Backend{Servers: servers, Bucket: servers.Bucket(t, options...), Table: servers.Table(t), Mode: mode})
 }
 
+// NewAWSSandbox is NewSandbox on the shared moto behind AWS's own names, so that nothing is given
+// an endpoint. For faults, set Route to testbed.BehindAWSNames of a fault proxy before testbed.SharedMoto.
+func NewAWSSandbox(t testing.TB, mode Mode, options ...testbed.BucketOption) Sandbox {
+	t.Helper()
+	servers := testbed.BehindAWSNames(t, testbed.SharedMoto(t)).Servers
+	return SandboxOn(t, Backend{Servers: servers, Bucket: servers.Bucket(t, options...), Table: servers.Table(t), Mode: mode})
+}
+
 // SandboxOn is for a bucket and a table that the caller makes, or leaves unmade. Either server may be nil.
 func SandboxOn(t testing.TB, backend Backend) Sandbox {
 	b := Sandbox{TB: t, Backend: backend, Route: *backend.Servers}
