@@ -13,6 +13,7 @@ import (
 	"github.com/statelock/statelock/backend/migrate"
 	"github.com/statelock/statelock/internal/migration/cutover"
 	"github.com/statelock/statelock/internal/retry"
+	"github.com/statelock/statelock/internal/tf/scan"
 	"github.com/statelock/statelock/lock"
 )
 
@@ -87,9 +88,9 @@ func needs(s *cutover.Status, c cutover.Change) bool {
 }
 
 func (f *Fleet) warnings(verb cutover.Verb, s *State) (warnings []string) {
-	for _, d := range where(s.Declarations, Declaration.Writes) {
+	for _, d := range where(s.Declarations, scan.Declaration.Writes) {
 		switch {
-		case verb == cutover.Seal && d.Mode() == ModeNone:
+		case verb == cutover.Seal && d.Mode() == scan.ModeNone:
 			warnings = append(warnings, d.Place()+" takes no lock, so a seal does not shut it out; add use_lockfile = true")
 		case verb == cutover.Seal && d.Names(f.Table()) && !d.UseLockfile:
 			warnings = append(warnings, d.LockfilePlace()+" has no use_lockfile = true yet, and the seal shuts it out until it has")

@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"github.com/statelock/statelock/internal/migration/cutover"
+	"github.com/statelock/statelock/internal/ops/scope"
+	"github.com/statelock/statelock/internal/tf/scan"
 	"github.com/statelock/statelock/internal/tf/tfdir"
 	"github.com/statelock/statelock/lock"
 )
@@ -35,7 +37,7 @@ func lockedBy(r lock.Record) trait {
 
 func declared(kind tfdir.Kind, lockfile bool, table string) trait {
 	return func(s *State) {
-		s.Declarations = append(s.Declarations, Declaration{Kind: kind, File: "main.tf", UseLockfile: lockfile, DynamoDBTable: table})
+		s.Declarations = append(s.Declarations, scan.Declaration{Kind: kind, File: "main.tf", UseLockfile: lockfile, DynamoDBTable: table})
 	}
 }
 
@@ -90,8 +92,8 @@ func TestTheNextStepIsTheFirstThatIsSafe(t *testing.T) {
 		"sealed, with a reader's table":    {stateWith(lockfileOnly, tableReader, sealed), StepRemoveTable},
 		"moved":                            {stateWith(lockfileOnly, sealed), StepDropTable},
 	} {
-		f := &Fleet{table: table, States: []*State{c.state}, repository: NewRepository(".", c.state.Declarations, nil)}
-		backends := map[Declaration]bool{}
+		f := &Fleet{table: table, States: []*State{c.state}, repository: NewRepository([]string{"."}, c.state.Declarations, nil)}
+		backends := map[scan.Declaration]bool{}
 		for _, d := range c.state.Declarations {
 			backends[d] = true
 		}
@@ -186,7 +188,7 @@ func TestAHeldStateIsAFailureIfOurOwnLockMayRemain(t *testing.T) {
 }
 
 func TestADeclarationIsFoundByTheKeyOfEachOfItsWorkspaces(t *testing.T) {
-	x := newIndex([]Declaration{
+	x := scope.NewIndex([]scan.Declaration{
 		{Kind: tfdir.KindBackend, File: "backend", Key: "a/app.tfstate", WorkspaceKeyPrefix: "env:"},
 		{Kind: tfdir.KindBackend, File: "bare", Key: "db.tfstate"},
 		{Kind: tfdir.KindRemoteState, File: "reader", Key: "a/app.tfstate", WorkspaceKeyPrefix: "env:", Workspace: "blue"},
@@ -196,7 +198,7 @@ func TestADeclarationIsFoundByTheKeyOfEachOfItsWorkspaces(t *testing.T) {
 		"blue/db.tfstate": {"bare"}, "env:/blue/db.tfstate": nil, "env:/a/app.tfstate": nil,
 	} {
 		var got []string
-		for _, d := range x.find(key) {
+		for _, d := range x.Find(key) {
 			got = append(got, d.File)
 		}
 		if !slices.Equal(got, want) {

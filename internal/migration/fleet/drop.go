@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/statelock/statelock/internal/ops/scope"
 	"github.com/statelock/statelock/internal/retry"
 	"github.com/statelock/statelock/internal/store/ddbstore"
 	"github.com/statelock/statelock/lock"
@@ -79,7 +80,7 @@ func (d *Drop) count(ctx context.Context, scanned func(n int)) error {
 	c.Seals = len(sealed)
 	c.Unsealed = slices.DeleteFunc(c.Unsealed, func(path string) bool { return sealed[path] })
 	slices.Sort(c.Unsealed)
-	slices.SortFunc(c.Locks, byPath)
+	slices.SortFunc(c.Locks, scope.ByPath)
 	if !c.InUse() && d.asked {
 		// A table that is going may be scanned as empty.
 		c.Seals = max(c.Seals, d.Census.Seals)
@@ -90,7 +91,7 @@ func (d *Drop) count(ctx context.Context, scanned func(n int)) error {
 
 // entryOf passes no verdict on a lease: dead or alive, the lock is in the way.
 func entryOf(item ddbstore.Item) lock.Entry {
-	entry := judge(item)
+	entry := scope.TableEntry(item)
 	if r := &entry.Records[0]; r.Status == lock.StatusExpired {
 		r.Status, r.Presumed = lock.StatusHeld, false
 	}

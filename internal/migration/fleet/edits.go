@@ -4,7 +4,8 @@ import (
 	"cmp"
 	"slices"
 
-	"github.com/statelock/statelock/internal/tf/rewrite"
+	"github.com/statelock/statelock/internal/tf/edit"
+	"github.com/statelock/statelock/internal/tf/scan"
 	"github.com/statelock/statelock/internal/tf/tfdir"
 )
 
@@ -18,7 +19,7 @@ const (
 
 // An Edit is a change to one line that the migration needs.
 type Edit struct {
-	rewrite.Change
+	edit.Change
 	// File is as the scan spells it.
 	File    string
 	Outcome Outcome
@@ -45,9 +46,9 @@ func (r *Repository) Edits() (edits []*Edit) {
 		if d.DynamoDBTable == "" || !needsLockfile(d) {
 			continue
 		}
-		line := r.lineOf(d.lockfileOrigin())
+		line := r.lineOf(d.LockfileOrigin())
 		if additions[line] == nil {
-			additions[line] = r.editAt(d.lockfileOrigin(), rewrite.AddLockfile)
+			additions[line] = r.editAt(d.LockfileOrigin(), edit.AddLockfile)
 			edits = append(edits, additions[line])
 			for _, other := range r.untraced {
 				if served := r.byTableLine[line]; len(served) > 0 && mayTakeTableFrom(other, served) {
@@ -58,12 +59,12 @@ func (r *Repository) Edits() (edits []*Edit) {
 		r.checkLockfile(additions[line], d)
 	}
 	for _, served := range r.byTableLine {
-		removal := r.editAt(served[0].TableAt, rewrite.RemoveTable)
+		removal := r.editAt(served[0].TableAt, edit.RemoveTable)
 		if doubt := r.Doubt(served[0]); doubt != "" {
 			removal.Outcome, removal.Reason = ByHand, doubt
 		}
 		for _, d := range where(served, needsLockfile) {
-			removal.lockfiles = append(removal.lockfiles, additions[r.lineOf(d.lockfileOrigin())])
+			removal.lockfiles = append(removal.lockfiles, additions[r.lineOf(d.LockfileOrigin())])
 		}
 		if removal.waitForLockfiles(); r.Obstacle(served[0]) != "" {
 			removal.Outcome, removal.Reason = NotYet, r.Obstacle(served[0])
@@ -76,7 +77,7 @@ func (r *Repository) Edits() (edits []*Edit) {
 	return edits
 }
 
-func needsLockfile(d Declaration) bool { return d.Writes() && !d.UseLockfile }
+func needsLockfile(d scan.Declaration) bool { return d.Writes() && !d.UseLockfile }
 
 // waitForLockfiles holds a removal back unless its backends are sure to have a lockfile. A file is
 // replaced whole or not at all, so only an addition to the same file can be counted on.
@@ -86,8 +87,8 @@ func (e *Edit) waitForLockfiles() {
 	}
 }
 
-func (r *Repository) editAt(at tfdir.Origin, kind rewrite.Kind) *Edit {
-	e := &Edit{Change: rewrite.Change{Kind: kind, Line: at.Line}, File: at.File, Outcome: Planned, path: r.realPath(at.File)}
+func (r *Repository) editAt(at tfdir.Origin, kind edit.Kind) *Edit {
+	e := &Edit{Change: edit.Change{Kind: kind, Line: at.Line}, File: at.File, Outcome: Planned, path: r.realPath(at.File)}
 	if reason := whyByHand[at.Form]; reason != "" {
 		e.Outcome, e.Reason = ByHand, reason
 	} else if r.isOutside(at) {
@@ -97,14 +98,14 @@ func (r *Repository) editAt(at tfdir.Origin, kind rewrite.Kind) *Edit {
 }
 
 // checkLockfile stops an addition that would break one of the backends that it reaches.
-func (r *Repository) checkLockfile(add *Edit, d Declaration) {
+func (r *Repository) checkLockfile(add *Edit, d scan.Declaration) {
 	hasLiteralState := slices.ContainsFunc(r.states[d], func(s *State) bool { return s.Key == d.Key })
 	switch {
 	case !needsLockfile(d):
 	case d.VersionCap.File != "":
 		add.Outcome, add.Reason = ByHand, "the required_version at "+d.VersionCap.String()+" rules out every client that has it, which is 1.10 or later"
-	case d.Key != d.cleanKey() && !hasLiteralState:
+	case d.Key != d.CleanKey() && !hasLiteralState:
 		add.Outcome, add.Reason = ByHand, "clients that have it take the key of "+d.Dir+" literally, and would find no state; "+
-			"seal the state, and then write the key as "+d.cleanKey()
+			"seal the state, and then write the key as "+d.CleanKey()
 	}
 }

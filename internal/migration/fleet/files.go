@@ -1,10 +1,10 @@
 package fleet
 
-import "github.com/statelock/statelock/internal/tf/rewrite"
+import "github.com/statelock/statelock/internal/tf/edit"
 
 // An EditedFile is a file with the edits that can be made to it now. They are not saved yet.
 type EditedFile struct {
-	file  *rewrite.File
+	file  *edit.File
 	edits []*Edit
 }
 
@@ -22,7 +22,7 @@ func Prepare(edits []*Edit) (files []*EditedFile) {
 		byPath[e.path] = append(byPath[e.path], e)
 	}
 	for _, path := range paths {
-		file, err := rewrite.Open(path)
+		file, err := edit.Open(path)
 		f := &EditedFile{file: file, edits: byPath[path]}
 		if err == nil {
 			err = file.Set(f.keepPossible())
@@ -37,7 +37,7 @@ func Prepare(edits []*Edit) (files []*EditedFile) {
 }
 
 // keepPossible drops the edits that the file cannot take, and any removal that counted on one. It returns the rest.
-func (f *EditedFile) keepPossible() (changes []rewrite.Change) {
+func (f *EditedFile) keepPossible() (changes []edit.Change) {
 	for _, e := range f.edits {
 		if err := f.file.Check(e.Change); err != nil {
 			e.Outcome, e.Reason = ByHand, err.Error()

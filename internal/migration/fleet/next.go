@@ -5,6 +5,7 @@ import (
 
 	"github.com/statelock/statelock/internal/migration/cutover"
 	"github.com/statelock/statelock/internal/protocol"
+	"github.com/statelock/statelock/internal/tf/scan"
 )
 
 // A Step is the next safe thing to do for a state.
@@ -37,15 +38,15 @@ var Steps = []Step{
 }
 
 // Next returns the state's next step, and the declarations that it is about.
-func (f *Fleet) Next(s *State) (Step, []Declaration) {
+func (f *Fleet) Next(s *State) (Step, []scan.Declaration) {
 	var (
-		writers      = where(s.Declarations, Declaration.Writes)
-		withTable    = where(s.Declarations, func(d Declaration) bool { return d.Names(f.Table()) })
-		otherTable   = where(s.Declarations, func(d Declaration) bool { return d.DynamoDBTable != "" && !d.Names(f.Table()) })
-		noLockfile   = where(writers, func(d Declaration) bool { return !d.UseLockfile })
-		misspelt     = where(writers, func(d Declaration) bool { return s.Exists() && s.isMisspeltBy(d) })
-		mustWait     = func(d Declaration) bool { return d.Names(f.Table()) && f.repository.Obstacle(d) != "" }
-		lockfileOnly = len(writers) > 0 && !slices.ContainsFunc(writers, func(d Declaration) bool { return d.Mode() != protocol.ModeS3 })
+		writers      = where(s.Declarations, scan.Declaration.Writes)
+		withTable    = where(s.Declarations, func(d scan.Declaration) bool { return d.Names(f.Table()) })
+		otherTable   = where(s.Declarations, func(d scan.Declaration) bool { return d.DynamoDBTable != "" && !d.Names(f.Table()) })
+		noLockfile   = where(writers, func(d scan.Declaration) bool { return !d.UseLockfile })
+		misspelt     = where(writers, func(d scan.Declaration) bool { return s.Exists() && s.isMisspeltBy(d) })
+		mustWait     = func(d scan.Declaration) bool { return d.Names(f.Table()) && f.repository.Obstacle(d) != "" }
+		lockfileOnly = len(writers) > 0 && !slices.ContainsFunc(writers, func(d scan.Declaration) bool { return d.Mode() != protocol.ModeS3 })
 	)
 	switch {
 	case s.Err != nil:

@@ -8,6 +8,8 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/statelock/statelock/internal/ops/scope"
+	"github.com/statelock/statelock/internal/tf/scan"
 	"github.com/statelock/statelock/internal/tf/tfdir"
 )
 
@@ -15,31 +17,33 @@ import (
 // One line can serve many backends in many buckets, so only the whole can tell whether the
 // line may go. Surveys may run at the same time, and must end before anything else is asked.
 type Repository struct {
-	root         string
-	declarations []Declaration
-	byBucket     map[string][]Declaration
+	roots        []string
+	declarations []scan.Declaration
+	byBucket     map[string][]scan.Declaration
 	unresolved   []tfdir.Problem
 
 	// byTableLine has the declarations that each dynamodb_table line serves.
-	byTableLine map[tfdir.Place][]Declaration
+	byTableLine map[tfdir.Place][]scan.Declaration
 	// untraced are the backends whose table could come from any line.
-	untraced  []Declaration
+	untraced  []scan.Declaration
 	realPaths map[string]string
 	obstacles map[tfdir.Place]string
 	doubts    map[tfdir.Place]string
 
 	mu sync.Mutex
 	// states has all the states of each declaration that was surveyed with its own table.
-	states map[Declaration][]*State
+	states map[scan.Declaration][]*State
 }
 
-// NewRepository takes the result of a scan of root.
-func NewRepository(root string, declarations []Declaration, unresolved []tfdir.Problem) *Repository {
+// NewRepository takes the result of a scan of the roots.
+func NewRepository(roots []string, declarations []scan.Declaration, unresolved []tfdir.Problem) *Repository {
 	r := &Repository{
-		declarations: declarations, unresolved: unresolved, byBucket: map[string][]Declaration{}, byTableLine: map[tfdir.Place][]Declaration{},
-		realPaths: map[string]string{}, obstacles: map[tfdir.Place]string{}, doubts: map[tfdir.Place]string{}, states: map[Declaration][]*State{},
+		declarations: declarations, unresolved: unresolved, byBucket: map[string][]scan.Declaration{}, byTableLine: map[tfdir.Place][]scan.Declaration{},
+		realPaths: map[string]string{}, obstacles: map[tfdir.Place]string{}, doubts: map[tfdir.Place]string{}, states: map[scan.Declaration][]*State{},
 	}
-	r.root = r.realPath(root)
+	for _, root := range roots {
+		r.roots = append(r.roots, r.realPath(root))
+	}
 	for _, d := range declarations {
 		r.byBucket[d.Bucket] = append(r.byBucket[d.Bucket], d)
 		if d.DynamoDBTable == "" {
@@ -58,19 +62,19 @@ func NewRepository(root string, declarations []Declaration, unresolved []tfdir.P
 }
 
 // ForeignReaders returns the readers that name a table, and whose state no backend here declares.
-func (r *Repository) ForeignReaders() []Declaration {
-	written := map[string]index{}
+func (r *Repository) ForeignReaders() []scan.Declaration {
+	written := map[string]scope.Index{}
 	for bucket, declarations := range r.byBucket {
-		written[bucket] = newIndex(where(declarations, Declaration.Writes))
+		written[bucket] = scope.NewIndex(where(declarations, scan.Declaration.Writes))
 	}
-	return where(r.declarations, func(d Declaration) bool {
-		key, ok := d.ownKey()
-		return ok && !d.Writes() && d.DynamoDBTable != "" && len(written[d.Bucket].find(key)) == 0
+	return where(r.declarations, func(d scan.Declaration) bool {
+		key, ok := d.OwnKey()
+		return ok && !d.Writes() && d.DynamoDBTable != "" && len(written[d.Bucket].Find(key)) == 0
 	})
 }
 
 // record notes a survey's states, which include every workspace of the backends.
-func (r *Repository) record(f *Fleet, backends map[Declaration]bool) {
+func (r *Repository) record(f *Fleet, backends map[scan.Declaration]bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for _, s := range slices.Concat(f.States, f.LeftOut) {
@@ -104,14 +108,14 @@ func isWithin(dir, path string) bool {
 	return path == dir || strings.HasPrefix(path, strings.TrimSuffix(dir, string(filepath.Separator))+string(filepath.Separator))
 }
 
-// isOutside reports whether the origin is a file that the scan's root does not hold.
+// isOutside reports whether the origin is a file that none of the scan's roots holds.
 func (r *Repository) isOutside(o tfdir.Origin) bool {
-	return o.Line > 0 && !isWithin(r.root, r.realPath(o.File))
+	return o.Line > 0 && !slices.ContainsFunc(r.roots, func(root string) bool { return isWithin(root, r.realPath(o.File)) })
 }
 
 // Obstacle says why the line that gives d its table must stay for now, or returns "". Without
 // that line its backends take only the lockfile, so every one of their states must be sealed.
-func (r *Repository) Obstacle(d Declaration) string {
+func (r *Repository) Obstacle(d scan.Declaration) string {
 	line := r.lineOf(d.TableAt)
 	if _, known := r.obstacles[line]; !known {
 		r.obstacles[line] = r.findObstacle(r.byTableLine[line])
@@ -121,12 +125,12 @@ func (r *Repository) Obstacle(d Declaration) string {
 
 // Doubt says why the line that gives d its table may serve states that the scan did not see, or
 // returns "". Only the user can know that those are sealed.
-func (r *Repository) Doubt(d Declaration) string { return r.doubts[r.lineOf(d.TableAt)] }
+func (r *Repository) Doubt(d scan.Declaration) string { return r.doubts[r.lineOf(d.TableAt)] }
 
 // HasUnresolved reports whether the scan may have missed a declaration.
 func (r *Repository) HasUnresolved() bool { return len(r.unresolved) > 0 }
 
-func (r *Repository) findObstacle(served []Declaration) string {
+func (r *Repository) findObstacle(served []scan.Declaration) string {
 	origin := served[0].TableAt
 	for _, d := range served {
 		if obstacle := r.firstUnsealed(d); obstacle != "" {
@@ -155,7 +159,7 @@ func (r *Repository) findObstacle(served []Declaration) string {
 }
 
 // firstUnsealed names a state of d that is not known to be sealed, or returns "".
-func (r *Repository) firstUnsealed(d Declaration) string {
+func (r *Repository) firstUnsealed(d scan.Declaration) string {
 	if len(r.states[d]) == 0 {
 		return "s3://" + d.Bucket + "/" + d.Key + ", which is not known to be sealed"
 	}
@@ -168,19 +172,19 @@ func (r *Repository) firstUnsealed(d Declaration) string {
 }
 
 // mayTakeTableFrom reports whether the line of served could be where d, which is untraced, has its table from.
-func mayTakeTableFrom(d Declaration, served []Declaration) bool {
+func mayTakeTableFrom(d scan.Declaration, served []scan.Declaration) bool {
 	if d.Kind == tfdir.KindTerragrunt {
 		return served[0].TableAt.Form == tfdir.InRemoteState
 	}
 	return servesSharedFile(served)
 }
 
-func servesSharedFile(served []Declaration) bool {
-	return slices.ContainsFunc(served, func(d Declaration) bool { return d.TableAt.Form == tfdir.InSharedFile })
+func servesSharedFile(served []scan.Declaration) bool {
+	return slices.ContainsFunc(served, func(d scan.Declaration) bool { return d.TableAt.Form == tfdir.InSharedFile })
 }
 
 // mayServe reports whether the line of served could also be used by a declaration that is unresolved.
-func (r *Repository) mayServe(served []Declaration, p tfdir.Problem) bool {
+func (r *Repository) mayServe(served []scan.Declaration, p tfdir.Problem) bool {
 	file, dir := r.realPath(served[0].TableAt.File), r.realPath(p.Dir)
 	if isReader := !served[0].Writes(); isReader || p.Kind == tfdir.KindRemoteState {
 		return false // A reader takes no lock, so no update can be lost through it.

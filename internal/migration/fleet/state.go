@@ -10,6 +10,7 @@ import (
 
 	"github.com/statelock/statelock/internal/migration/cutover"
 	"github.com/statelock/statelock/internal/protocol"
+	"github.com/statelock/statelock/internal/tf/scan"
 	"github.com/statelock/statelock/lock"
 )
 
@@ -18,7 +19,7 @@ type State struct {
 	// Status sums up the spellings. It is sealed only if all are, and has the worst digest.
 	cutover.Status
 	Bucket       string
-	Declarations []Declaration
+	Declarations []scan.Declaration
 	// Err is why some of the evidence could not be read.
 	Err error
 
@@ -28,7 +29,7 @@ type State struct {
 
 // Dir returns the directory of the state's first backend, or else of its first reader, or "".
 func (s *State) Dir() string {
-	for _, d := range append(where(s.Declarations, Declaration.Writes), s.Declarations...) {
+	for _, d := range append(where(s.Declarations, scan.Declaration.Writes), s.Declarations...) {
 		return d.Dir
 	}
 	return ""
@@ -99,7 +100,7 @@ func (s *State) Hazards() []Hazard {
 	case s.Digest == cutover.DigestOrphan:
 		hazards = append(hazards, HazardOrphan)
 	}
-	lockfileOnly := func(d Declaration) bool { return d.Writes() && d.Mode() == protocol.ModeS3 }
+	lockfileOnly := func(d scan.Declaration) bool { return d.Writes() && d.Mode() == protocol.ModeS3 }
 	if s.Recorded != "" && !s.Sealed && slices.ContainsFunc(s.Declarations, lockfileOnly) {
 		hazards = append(hazards, HazardUnsealed)
 	}
@@ -114,11 +115,11 @@ func (s *State) locksAreSplit() bool {
 	}
 	var kinds []locks
 	for _, d := range s.Declarations {
-		kind := locks{tableName(d.DynamoDBTable), s.Key, d.UseLockfile}
+		kind := locks{scan.TableName(d.DynamoDBTable), s.Key, d.UseLockfile}
 		if s.isMisspeltBy(d) {
 			kind.item = d.Key
 		}
-		if !d.Writes() || d.Mode() == ModeNone || slices.Contains(kinds, kind) {
+		if !d.Writes() || d.Mode() == scan.ModeNone || slices.Contains(kinds, kind) {
 			continue
 		}
 		for _, other := range kinds {
@@ -133,6 +134,11 @@ func (s *State) locksAreSplit() bool {
 }
 
 // isMisspeltBy reports whether a backend's key is another spelling of the object's.
-func (s *State) isMisspeltBy(d Declaration) bool {
+func (s *State) isMisspeltBy(d scan.Declaration) bool {
 	return d.Writes() && slices.Contains(s.OtherSpellings(), d.Key)
+}
+
+// where returns the declarations that match.
+func where(declarations []scan.Declaration, match func(scan.Declaration) bool) []scan.Declaration {
+	return slices.DeleteFunc(slices.Clone(declarations), func(d scan.Declaration) bool { return !match(d) })
 }

@@ -12,10 +12,12 @@ import (
 
 	"github.com/statelock/statelock/internal/engine"
 	"github.com/statelock/statelock/internal/migration/cutover"
+	"github.com/statelock/statelock/internal/ops/scope"
 	"github.com/statelock/statelock/internal/retry"
 	"github.com/statelock/statelock/internal/state"
 	"github.com/statelock/statelock/internal/store/ddbstore"
 	"github.com/statelock/statelock/internal/store/s3store"
+	"github.com/statelock/statelock/internal/tf/scan"
 	"github.com/statelock/statelock/lock"
 )
 
@@ -53,9 +55,9 @@ func (f *Fleet) TableKnowsNone() bool {
 // A survey is a Fleet in the making.
 type survey struct {
 	*Fleet
-	scope        Scope
-	declarations []Declaration
-	declared     index
+	within       scope.Scope
+	declarations []scan.Declaration
+	declared     scope.Index
 	scanned      func(n int)
 	// items has the table's items of the whole bucket by key, since any may be another spelling.
 	items map[string][]ddbstore.Item
@@ -69,18 +71,18 @@ type survey struct {
 // it ends in .tfstate, is the scope's only one, or has a digest, a lock, a seal or a
 // declaration. A prefix also takes in the workspaces of each backend whose key is under it.
 // It never writes, and downloads no state. The backend is in ModeDual.
-func Survey(ctx context.Context, b *engine.Backend, scope Scope, repository *Repository, scanned func(n int)) (*Fleet, error) {
+func Survey(ctx context.Context, b *engine.Backend, within scope.Scope, repository *Repository, scanned func(n int)) (*Fleet, error) {
 	declarations := repository.byBucket[b.Bucket().Name()]
 	v := &survey{
-		Fleet: &Fleet{backend: b, table: b.Table().Name(), repository: repository},
-		scope: scope, declarations: declarations, declared: newIndex(declarations), scanned: scanned,
+		Fleet:  &Fleet{backend: b, table: b.Table().Name(), repository: repository},
+		within: within, declarations: declarations, declared: scope.NewIndex(declarations), scanned: scanned,
 		items: map[string][]ddbstore.Item{}, found: map[string]*State{}, unread: map[string]bool{},
 	}
 	// The table comes first, so that the listing can forget what is no state.
 	if err := v.scanTable(ctx); err != nil {
 		return nil, err
 	}
-	if err := v.add(ctx, scope); err != nil {
+	if err := v.add(ctx, within); err != nil {
 		return nil, err
 	}
 	inScope := maps.Clone(v.found)
@@ -112,36 +114,36 @@ func (v *survey) scanTable(ctx context.Context) error {
 }
 
 // add finds the states of a scope.
-func (v *survey) add(ctx context.Context, scope Scope) error {
+func (v *survey) add(ctx context.Context, within scope.Scope) error {
 	keys := slices.Collect(maps.Keys(v.items))
 	for _, d := range v.declarations {
 		// A backend's default workspace can be locked and written even if it has no state yet.
-		if key, ok := d.ownKey(); ok && (d.Writes() || scope.Declaring != nil) {
+		if key, ok := d.OwnKey(); ok && (d.Writes() || within.Declaring != nil) {
 			keys = append(keys, key)
 		}
 	}
-	if scope.Only != "" {
-		keys = append(keys, scope.Only)
+	if within.Only != "" {
+		keys = append(keys, within.Only)
 	}
 	slices.Sort(keys)
-	located, err := v.locate(ctx, slices.DeleteFunc(slices.Compact(keys), func(key string) bool { return !scope.mayHave(key) }))
+	located, err := v.locate(ctx, slices.DeleteFunc(slices.Compact(keys), func(key string) bool { return !within.MayHave(key) }))
 	if err != nil {
 		return err
 	}
 	wanted := map[string]bool{}
 	for _, at := range located {
-		wanted[at.Key] = wanted[at.Key] || scope.Contains(at.Key) || at.Spelling != "" && scope.Contains(at.Spelling)
+		wanted[at.Key] = wanted[at.Key] || within.Contains(at.Key) || at.Spelling != "" && within.Contains(at.Spelling)
 	}
 	for _, at := range located {
 		if wanted[at.Key] {
 			v.addSpelling(v.state(at.Key), at.Spelling)
-			v.unread[at.Key] = v.unread[at.Key] || scope.Only != "" || at.Spelling != ""
+			v.unread[at.Key] = v.unread[at.Key] || within.Only != "" || at.Spelling != ""
 		}
 	}
-	if scope.Only != "" {
+	if within.Only != "" {
 		return nil
 	}
-	return v.list(ctx, scope)
+	return v.list(ctx, within)
 }
 
 // locate finds the object of each key. Only a key with "./" or the like costs a request.
@@ -185,16 +187,16 @@ func (v *survey) addSpelling(s *State, spelling string) {
 			v.unread[s.Key] = true
 		}
 	}
-	for _, d := range v.declared.find(key) {
+	for _, d := range v.declared.Find(key) {
 		if spelling == "" || !slices.Contains(s.Declarations, d) {
 			s.Declarations = append(s.Declarations, d)
 		}
 	}
 }
 
-func (v *survey) list(ctx context.Context, scope Scope) error {
+func (v *survey) list(ctx context.Context, within scope.Scope) error {
 	ignored := map[string]bool{}
-	for _, prefix := range scope.Prefixes {
+	for _, prefix := range within.Prefixes {
 		for page, err := range v.backend.Bucket().Pages(ctx, prefix) {
 			if err != nil {
 				return err
@@ -202,11 +204,11 @@ func (v *survey) list(ctx context.Context, scope Scope) error {
 			for _, object := range page {
 				key, isLockfile := strings.CutSuffix(object.Key, s3store.LockSuffix)
 				switch {
-				case key == "" || strings.HasSuffix(key, "/") || !scope.Contains(key):
+				case key == "" || strings.HasSuffix(key, "/") || !within.Contains(key):
 				case isLockfile:
 					v.unread[v.state(key).Key] = true
 					delete(ignored, key)
-				case v.found[key] != nil || strings.HasSuffix(key, stateSuffix) || len(v.declared.find(key)) > 0:
+				case v.found[key] != nil || strings.HasSuffix(key, stateSuffix) || len(v.declared.Find(key)) > 0:
 					for _, status := range v.state(key).spellings {
 						status.ETag = object.ETag
 					}
@@ -222,18 +224,18 @@ func (v *survey) list(ctx context.Context, scope Scope) error {
 }
 
 // backendsOf returns the backends that write any of the states.
-func (v *survey) backendsOf(states map[string]*State) map[Declaration]bool {
-	backends := map[Declaration]bool{}
+func (v *survey) backendsOf(states map[string]*State) map[scan.Declaration]bool {
+	backends := map[scan.Declaration]bool{}
 	for _, s := range states {
 		declarations := s.Declarations
-		if v.scope.Declaring != nil {
+		if v.within.Declaring != nil {
 			// Another backend with the same key has a scope, and credentials, of its own.
 			declarations = nil
 			for _, key := range s.keys() {
-				declarations = append(declarations, v.scope.Declaring(key)...)
+				declarations = append(declarations, v.within.Declaring(key)...)
 			}
 		}
-		for _, d := range where(declarations, Declaration.Writes) {
+		for _, d := range where(declarations, scan.Declaration.Writes) {
 			backends[d] = true
 		}
 	}
@@ -241,14 +243,14 @@ func (v *survey) backendsOf(states map[string]*State) map[Declaration]bool {
 }
 
 // restOf returns the backends' states that lie outside the scope, if there can be any.
-func (v *survey) restOf(backends map[Declaration]bool) (rest Scope, isAny bool) {
-	if v.scope.EveryWorkspace {
-		return Scope{}, false
+func (v *survey) restOf(backends map[scan.Declaration]bool) (rest scope.Scope, isAny bool) {
+	if v.within.EveryWorkspace {
+		return scope.Scope{}, false
 	}
 	isListed := func(prefix string) bool {
-		return v.scope.isPrefix() && slices.ContainsFunc(v.scope.Prefixes, func(listed string) bool { return strings.HasPrefix(prefix, listed) })
+		return v.within.IsPrefix() && slices.ContainsFunc(v.within.Prefixes, func(listed string) bool { return strings.HasPrefix(prefix, listed) })
 	}
-	rest = ScopeOf(slices.Collect(maps.Keys(backends)), "")
+	rest = scope.Of(slices.Collect(maps.Keys(backends)), "")
 	rest.Prefixes, rest.Declaring = slices.DeleteFunc(rest.Prefixes, isListed), nil
 	return rest, len(rest.Prefixes) > 0
 }
@@ -266,7 +268,7 @@ func (v *survey) readUnread(ctx context.Context) error {
 
 // divide judges what was found as far as the ETags allow, and sorts it into States and LeftOut.
 func (v *survey) divide(inScope map[string]*State) {
-	keyIsUnder := func(d Declaration) bool { return v.scope.isPrefix() && d.Writes() && v.scope.mayHave(d.Key) }
+	keyIsUnder := func(d scan.Declaration) bool { return v.within.IsPrefix() && d.Writes() && v.within.MayHave(d.Key) }
 	for _, key := range slices.Sorted(maps.Keys(v.found)) {
 		s := v.found[key]
 		for _, status := range s.spellings {
@@ -277,9 +279,9 @@ func (v *survey) divide(inScope map[string]*State) {
 			}
 		}
 		switch s.sumUp(); {
-		case v.scope.Only != "" && s.Err != nil && inScope[key] != nil:
+		case v.within.Only != "" && s.Err != nil && inScope[key] != nil:
 			v.States = append(v.States, s)
-		case v.scope.Only != "" && !s.isStored() && len(s.Declarations) == 0:
+		case v.within.Only != "" && !s.isStored() && len(s.Declarations) == 0:
 		case inScope[key] != nil || slices.ContainsFunc(s.Declarations, keyIsUnder):
 			v.States = append(v.States, s)
 		default:

@@ -12,7 +12,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/statelock/statelock/internal/migration/fleet"
+	"github.com/statelock/statelock/internal/ops/scope"
 	"github.com/statelock/statelock/internal/record"
 	"github.com/statelock/statelock/internal/retry"
 	"github.com/statelock/statelock/internal/store/s3store"
@@ -67,7 +67,7 @@ func stateOf(key string) string {
 
 // FindOld returns the scope's objects that have entries from before the cutoff, sorted by key.
 // It calls scanned with the size of each page that it goes through.
-func FindOld(ctx context.Context, b Bucket, scope fleet.Scope, cutoff time.Time, scanned func(n int)) ([]Object, error) {
+func FindOld(ctx context.Context, b Bucket, scope scope.Scope, cutoff time.Time, scanned func(n int)) ([]Object, error) {
 	prefixes := scope.Prefixes
 	if scope.Only != "" {
 		prefixes = []string{scope.Only + s3store.LockSuffix}

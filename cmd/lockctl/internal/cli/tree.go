@@ -12,8 +12,8 @@ import (
 
 	"github.com/statelock/statelock/cmd/lockctl/internal/console"
 	"github.com/statelock/statelock/cmd/lockctl/internal/target"
-	"github.com/statelock/statelock/internal/migration/fleet"
 	"github.com/statelock/statelock/internal/text"
+	"github.com/statelock/statelock/internal/tf/scan"
 	"github.com/statelock/statelock/internal/tf/tfdir"
 )
 
@@ -22,7 +22,7 @@ const targetsAtOnce = 8
 
 // AddRecursiveFlag gives cmd the flag -r.
 func AddRecursiveFlag(cmd *cobra.Command, flags *target.TreeFlags) {
-	cmd.Flags().StringVarP(&flags.Dir, "recursive", "r", "", "work on every state that is declared under `DIR`, in place of a target")
+	cmd.Flags().StringArrayVarP(&flags.Dirs, "recursive", "r", nil, "work on every state that is declared under `DIR`, in place of a target; repeatable")
 	cobra.CheckErr(cmd.MarkFlagDirname("recursive"))
 }
 
@@ -51,26 +51,34 @@ func checkTreeFlags(cmd *cobra.Command) error {
 }
 
 // Scan returns what is declared under dir, and what could not be resolved. It shows its progress on a terminal.
-func (env *Env) Scan(ctx context.Context, dir string, flags target.TreeFlags) ([]fleet.Declaration, []tfdir.Problem, error) {
+func (env *Env) Scan(ctx context.Context, dirs []string, flags target.TreeFlags) ([]scan.Declaration, []tfdir.Problem, error) {
 	done := func() {}
 	opts := tfdir.ScanOptions{BackendFiles: flags.BackendFiles, Stacks: flags.Stacks, Rendering: func(units int) func() {
 		progress := env.Console.Progress("Terragrunt units rendered", units)
 		done = progress.Done
 		return func() { progress.Add(1) }
 	}}
-	if flags.Dir != "" {
+	if flags.Given() {
 		opts.BackendConfig = env.Flags.BackendConfig // With --config, it belongs to the target.
 	}
-	found, problems, err := tfdir.Scan(ctx, dir, opts)
-	done()
+	var (
+		found    []tfdir.Declaration
+		problems []tfdir.Problem
+		err      error
+	)
+	for i := 0; i < len(dirs) && err == nil; i++ {
+		more, moreProblems, scanErr := tfdir.Scan(ctx, dirs[i], opts)
+		found, problems, err = append(found, more...), append(problems, moreProblems...), scanErr
+		done()
+	}
 	if ctx.Err() != nil {
 		return nil, nil, context.Cause(ctx)
 	} else if err != nil {
 		return nil, nil, target.Usage(err.Error())
 	}
-	declarations := make([]fleet.Declaration, len(found))
+	declarations := make([]scan.Declaration, len(found))
 	for i, d := range found {
-		declarations[i] = fleet.Declaration(d)
+		declarations[i] = scan.Declaration(d)
 	}
 	return declarations, problems, nil
 }
@@ -78,16 +86,20 @@ func (env *Env) Scan(ctx context.Context, dir string, flags target.TreeFlags) ([
 // ResolveTree scans the directory of -r. A tree that declares no backend is an error, so that
 // a wrong path does not look like a repository with nothing to report.
 func (env *Env) ResolveTree(ctx context.Context, flags target.TreeFlags) (*target.Tree, error) {
-	if strings.HasPrefix(flags.Dir, "s3://") {
-		return nil, target.Usage("-r takes a directory; for the states under a prefix, leave out -r")
+	for _, dir := range flags.Dirs {
+		if text.Trim(dir) == "" {
+			return nil, target.Usage("--recursive is empty")
+		} else if strings.HasPrefix(dir, "s3://") {
+			return nil, target.Usage("-r takes a directory; for the states under a prefix, leave out -r")
+		}
 	}
-	declarations, problems, err := env.Scan(ctx, flags.Dir, flags)
+	declarations, problems, err := env.Scan(ctx, flags.Dirs, flags)
 	if err != nil {
 		return nil, err
 	}
 	tree, err := target.NewTree(flags, env.Flags, declarations, problems)
 	if err == nil && len(tree.Declarations) == 0 && len(tree.Unresolved) == 0 {
-		return nil, noBackendUnder(flags.Dir)
+		return nil, noBackendUnder(flags.Roots())
 	}
 	return tree, err
 }
@@ -101,7 +113,7 @@ func (env *Env) ResolveBackends(ctx context.Context, flags target.TreeFlags) (*t
 	}
 	tree.Unresolved = slices.DeleteFunc(tree.Unresolved, func(p tfdir.Problem) bool { return p.Kind == tfdir.KindRemoteState })
 	if len(tree.Targets) == 0 && len(tree.Unresolved) == 0 {
-		return nil, noBackendUnder(flags.Dir)
+		return nil, noBackendUnder(flags.Roots())
 	}
 	return tree, nil
 }

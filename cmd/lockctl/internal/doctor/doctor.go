@@ -36,7 +36,7 @@ it could not tell: the store did not answer, or the policy admits no scratch key
   lockctl doctor s3://tfstate/team-a/ --table locks --json`,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			o.args = args
-			if o.tree.Dir != "" {
+			if o.tree.Given() {
 				return runTree(cmd.Context(), o)
 			}
 			return run(cmd.Context(), o)

@@ -10,9 +10,9 @@ import (
 	"github.com/statelock/statelock/cmd/lockctl/internal/cli"
 	"github.com/statelock/statelock/cmd/lockctl/internal/console"
 	"github.com/statelock/statelock/cmd/lockctl/internal/target"
-	"github.com/statelock/statelock/internal/migration/fleet"
 	"github.com/statelock/statelock/internal/ops/check/doctor"
 	"github.com/statelock/statelock/internal/text"
+	"github.com/statelock/statelock/internal/tf/scan"
 )
 
 // A treeReport is the findings on one bucket, table and set of credentials.
@@ -63,7 +63,7 @@ func examine(ctx context.Context, o *options, t *target.Target, checked func()) 
 	opts := doctor.Options{Key: first.Key, SetupCommand: t.BackendCommand("setup", first), Checked: checked}
 	for _, d := range t.Declarations {
 		result.Dirs = append(result.Dirs, d.Dir)
-		if d.Mode() == fleet.ModeNone {
+		if d.Mode() == scan.ModeNone {
 			opts.Unlocked, opts.UnlockedIn = true, append(opts.UnlockedIn, d.Dir)
 		}
 	}

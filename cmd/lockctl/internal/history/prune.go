@@ -54,7 +54,7 @@ func runPrune(ctx context.Context, o *options) error {
 // through all of a tree, it says so, and gaps is the command's error. The caller closes the backends.
 func findBatches(ctx context.Context, o *options) (batches []batch, gaps, err error) {
 	cutoff := time.Now().Add(-o.olderThan)
-	if o.tree.Dir == "" {
+	if !o.tree.Given() {
 		t, err := o.Resolve(ctx, o.args)
 		if err != nil {
 			return nil, nil, err

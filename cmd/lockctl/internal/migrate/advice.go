@@ -10,6 +10,7 @@ import (
 	"github.com/statelock/statelock/internal/migration/fleet"
 	"github.com/statelock/statelock/internal/state"
 	"github.com/statelock/statelock/internal/text"
+	"github.com/statelock/statelock/internal/tf/scan"
 )
 
 // These are placeholders, for a command that the user must run once for each of several states.
@@ -30,7 +31,7 @@ type finding struct {
 	*fleet.State
 	part  *part
 	step  fleet.Step
-	about []fleet.Declaration
+	about []scan.Declaration
 }
 
 func (m *migration) findings() (all []finding) {
@@ -232,7 +233,7 @@ func (m *migration) commandOn(p *part, key, name string, extra ...string) string
 				return m.backendCommand(p, d, name, append(extra, "--workspace", d.WorkspaceOf(key))...)
 			}
 		}
-		return m.backendCommand(p, fleet.Declaration{Dir: "s3://" + p.target.Config.Bucket + "/" + key}, name, extra...)
+		return m.backendCommand(p, scan.Declaration{Dir: "s3://" + p.target.Config.Bucket + "/" + key}, name, extra...)
 	case p.target.Dir != "" && scope.Only == "":
 		workspace, _ := p.target.Layout().Workspace(key)
 		if key == state.CleanKey(p.target.Config.Key) {
@@ -246,9 +247,9 @@ func (m *migration) commandOn(p *part, key, name string, extra ...string) string
 }
 
 // backendCommand returns a migrate subcommand for one of the backends under -r, reached as that backend is.
-func (m *migration) backendCommand(p *part, d fleet.Declaration, name string, extra ...string) string {
+func (m *migration) backendCommand(p *part, d scan.Declaration, name string, extra ...string) string {
 	if !d.Writes() {
-		d = fleet.Declaration{Dir: "s3://" + d.Bucket}
+		d = scan.Declaration{Dir: "s3://" + d.Bucket}
 	}
 	if d.DynamoDBTable == "" && m.Flags.Table == "" {
 		extra = append(extra, "--table", p.Table())

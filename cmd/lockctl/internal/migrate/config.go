@@ -10,6 +10,7 @@ import (
 	"github.com/statelock/statelock/cmd/lockctl/internal/console"
 	"github.com/statelock/statelock/cmd/lockctl/internal/target"
 	"github.com/statelock/statelock/internal/migration/fleet"
+	"github.com/statelock/statelock/internal/tf/scan"
 	"github.com/statelock/statelock/internal/tf/tfdir"
 )
 
@@ -21,13 +22,13 @@ func repositoryFor(ctx context.Context, o *options, t *target.Target, p purpose)
 	}
 	if t.Dir == "" {
 		noteOtherBuckets(o.Console, declarations, t.Config.Bucket)
-		return fleet.NewRepository(o.config, declarations, problems), nil
+		return fleet.NewRepository([]string{o.config}, declarations, problems), nil
 	}
 	own, err := ownDeclaration(ctx, o, t)
 	if err != nil {
 		return nil, err
 	}
-	isOwn := func(d fleet.Declaration) bool {
+	isOwn := func(d scan.Declaration) bool {
 		return d.Writes() && d.Bucket == own.Bucket && d.Key == own.Key && d.WorkspaceKeyPrefix == own.WorkspaceKeyPrefix &&
 			d.DynamoDBTable == own.DynamoDBTable && d.UseLockfile == own.UseLockfile
 	}
@@ -35,7 +36,7 @@ func repositoryFor(ctx context.Context, o *options, t *target.Target, p purpose)
 		// Only a scan tells which file has the table's line, and which of the directory's other states share it.
 		found, _, _ := tfdir.Scan(ctx, t.Dir, tfdir.ScanOptions{Shallow: true}) // Without it, the advice names the directory.
 		for _, d := range found {
-			if d := fleet.Declaration(d); isOwn(d) {
+			if d := scan.Declaration(d); isOwn(d) {
 				own.TableAt, own.LockfileAt = d.TableAt, d.LockfileAt
 			} else if d.Writes() && (d.Bucket != own.Bucket || d.Key != own.Key) {
 				declarations = append(declarations, d)
@@ -45,10 +46,10 @@ func repositoryFor(ctx context.Context, o *options, t *target.Target, p purpose)
 	if !slices.ContainsFunc(declarations, isOwn) {
 		declarations = append(declarations, own)
 	}
-	return fleet.NewRepository(cmp.Or(o.config, t.Dir), declarations, problems), nil
+	return fleet.NewRepository([]string{cmp.Or(o.config, t.Dir)}, declarations, problems), nil
 }
 
-func ownDeclaration(ctx context.Context, o *options, t *target.Target) (own fleet.Declaration, err error) {
+func ownDeclaration(ctx context.Context, o *options, t *target.Target) (own scan.Declaration, err error) {
 	if o.Flags.Table != "" {
 		// The flag has replaced the table that the directory declares.
 		flags := o.Flags
@@ -57,7 +58,7 @@ func ownDeclaration(ctx context.Context, o *options, t *target.Target) (own flee
 			return own, err
 		}
 	}
-	own = fleet.Declaration{
+	own = scan.Declaration{
 		Kind: tfdir.KindBackend, Dir: t.Dir, File: t.Dir, Bucket: t.Config.Bucket, Key: t.Config.Key, WorkspaceKeyPrefix: t.Layout().Prefix,
 		DynamoDBTable: t.Config.DynamoDBTable, UseLockfile: t.Config.UseLockfile,
 	}
@@ -69,11 +70,11 @@ func ownDeclaration(ctx context.Context, o *options, t *target.Target) (own flee
 
 // scanConfig returns the declarations under --config. It warns of those that it cannot
 // resolve, since they may use the table.
-func scanConfig(ctx context.Context, o *options) ([]fleet.Declaration, []tfdir.Problem, error) {
+func scanConfig(ctx context.Context, o *options) ([]scan.Declaration, []tfdir.Problem, error) {
 	if o.config == "" {
 		return nil, nil, nil
 	}
-	declarations, problems, err := o.Scan(ctx, o.config, o.tree)
+	declarations, problems, err := o.Scan(ctx, []string{o.config}, o.tree)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -86,7 +87,7 @@ func scanConfig(ctx context.Context, o *options) ([]fleet.Declaration, []tfdir.P
 	return declarations, problems, nil
 }
 
-func noteOtherBuckets(c *console.Console, declarations []fleet.Declaration, bucket string) {
+func noteOtherBuckets(c *console.Console, declarations []scan.Declaration, bucket string) {
 	count, others := 0, map[string]bool{}
 	for _, d := range declarations {
 		if d.Bucket != bucket {

@@ -16,6 +16,7 @@ import (
 	"github.com/statelock/statelock/internal/engine"
 	"github.com/statelock/statelock/internal/migration/fleet"
 	"github.com/statelock/statelock/internal/protocol"
+	"github.com/statelock/statelock/internal/tf/scan"
 	"github.com/statelock/statelock/internal/tf/tfdir"
 )
 
@@ -85,7 +86,7 @@ func runDrop(ctx context.Context, o *dropOptions) error {
 	}
 	slices.Sort(users)
 	saySome(o.Console.Warn, slices.Compact(users), "migrate status --config shows them all")
-	if slices.ContainsFunc(declarations, func(d fleet.Declaration) bool { return d.Kind == tfdir.KindTerragrunt }) {
+	if slices.ContainsFunc(declarations, func(d scan.Declaration) bool { return d.Kind == tfdir.KindTerragrunt }) {
 		o.Console.Warn("Terragrunt can create a missing table, so an old checkout could bring " + table + " back with no seals " +
 			"and apply beside a new one; first deny dynamodb:CreateTable on it, or keep the table")
 	}

@@ -7,7 +7,7 @@ import (
 	"github.com/statelock/statelock/cmd/lockctl/internal/console"
 	"github.com/statelock/statelock/internal/migration/fleet"
 	"github.com/statelock/statelock/internal/text"
-	"github.com/statelock/statelock/internal/tf/rewrite"
+	"github.com/statelock/statelock/internal/tf/edit"
 	"github.com/statelock/statelock/internal/tf/tfdir"
 )
 
@@ -15,12 +15,12 @@ import (
 type editResult struct {
 	File    string        `json:"file"`
 	Line    int           `json:"line,omitempty"`
-	Edit    rewrite.Kind  `json:"edit"`
+	Edit    edit.Kind     `json:"edit"`
 	Outcome fleet.Outcome `json:"outcome"`
 	Reason  string        `json:"reason,omitempty"`
 }
 
-var editWords = map[rewrite.Kind]string{rewrite.AddLockfile: "add use_lockfile = true", rewrite.RemoveTable: "remove dynamodb_table"}
+var editWords = map[edit.Kind]string{edit.AddLockfile: "add use_lockfile = true", edit.RemoveTable: "remove dynamodb_table"}
 
 // showDiff prints the diff as the result or, with --json, before the question.
 func showDiff(o *options, files []*fleet.EditedFile) error {
@@ -54,7 +54,7 @@ func printEdits(c *console.Console, edits []*fleet.Edit) error {
 // summariseEdits lists what was not edited, counts what was, and gives the next step.
 func (m *migration) summariseEdits(edits []*fleet.Edit) {
 	var waiting, undone []string
-	made := map[rewrite.Kind]int{}
+	made := map[edit.Kind]int{}
 	for _, e := range edits {
 		place := tfdir.Place{File: e.File, Line: e.Line}.String()
 		switch e.Outcome {
@@ -70,10 +70,10 @@ func (m *migration) summariseEdits(edits []*fleet.Edit) {
 	saySome(c.Say, waiting, "--json has them all")
 	saySome(c.Warn, undone, "--json has them all")
 	counts := fmt.Sprintf("use_lockfile in %s, and %%s dynamodb_table from %s",
-		console.Count(made[rewrite.AddLockfile], "place"), console.Count(made[rewrite.RemoveTable], "place"))
+		console.Count(made[edit.AddLockfile], "place"), console.Count(made[edit.RemoveTable], "place"))
 	switch {
 	case len(edits) == 0 && !m.isIncomplete():
-		c.Say("nothing under " + m.tree.Dir + " names a table, so there is nothing to edit")
+		c.Say("nothing under " + m.tree.Roots() + " names a table, so there is nothing to edit")
 	case len(made) == 0:
 		c.Say("no file was changed")
 	case m.dryRun:

@@ -24,7 +24,7 @@ func saySome(say func(string), messages []string, whereToFind string) {
 // nothingFound explains a survey with no states.
 func (m *migration) nothingFound() string {
 	if m.recursive != nil {
-		return "no state under " + m.tree.Dir + " could be checked"
+		return "no state under " + m.tree.Roots() + " could be checked"
 	}
 	t := m.parts[0].target
 	if t.Key != "" {
@@ -47,7 +47,7 @@ func (m *migration) warnOfWrongTable() {
 
 // name returns what a message calls a state: its key, with its bucket under -r.
 func (o *options) name(s *fleet.State) string {
-	if o.tree.Dir != "" {
+	if o.tree.Given() {
 		return "s3://" + s.Bucket + "/" + s.Key
 	}
 	return s.Key
@@ -55,7 +55,7 @@ func (o *options) name(s *fleet.State) string {
 
 // dir returns a state's directory under -r, and otherwise "".
 func (o *options) dir(s *fleet.State) string {
-	if o.tree.Dir != "" {
+	if o.tree.Given() {
 		return s.Dir()
 	}
 	return ""
@@ -63,7 +63,7 @@ func (o *options) dir(s *fleet.State) string {
 
 // keyCells returns the cells that begin a row. The bucket and the directory are shown only under -r.
 func (o *options) keyCells(bucket, key, dir string) []console.Cell {
-	if o.tree.Dir != "" {
+	if o.tree.Given() {
 		return console.Cells(bucket, key, dir)
 	}
 	return console.Cells(key)

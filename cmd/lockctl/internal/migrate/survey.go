@@ -11,8 +11,9 @@ import (
 	"github.com/statelock/statelock/cmd/lockctl/internal/target"
 	"github.com/statelock/statelock/internal/engine"
 	"github.com/statelock/statelock/internal/migration/fleet"
-	"github.com/statelock/statelock/internal/ops/tree"
+	"github.com/statelock/statelock/internal/ops/scope"
 	"github.com/statelock/statelock/internal/protocol"
+	"github.com/statelock/statelock/internal/tf/scan"
 	"github.com/statelock/statelock/lock"
 )
 
@@ -48,7 +49,7 @@ const (
 // survey finds the states. It uses both stores, whatever the mode. The caller closes the result.
 func survey(ctx context.Context, o *options, p purpose) (*migration, error) {
 	m := &migration{options: o}
-	if o.tree.Dir != "" {
+	if o.tree.Given() {
 		return m, m.surveyTree(ctx, p)
 	}
 	t, err := o.Resolve(ctx, o.args)
@@ -87,7 +88,7 @@ func (m *migration) surveyTree(ctx context.Context, p purpose) (err error) {
 	if m.recursive, err = resolve(ctx, m.tree); err != nil {
 		return err
 	}
-	m.repository = fleet.NewRepository(m.tree.Dir, m.recursive.Declarations, m.recursive.Unresolved)
+	m.repository = fleet.NewRepository(m.tree.Dirs, m.recursive.Declarations, m.recursive.Unresolved)
 	if p != toChange {
 		if err := m.recursive.AddReaders(m.repository.ForeignReaders(), m.Flags); err != nil {
 			return err
@@ -105,7 +106,7 @@ func (m *migration) surveyTree(ctx context.Context, p purpose) (err error) {
 	m.parts = slices.DeleteFunc(parts, func(p *part) bool { return p == nil })
 	for i, t := range m.recursive.Targets {
 		// --table is for all accounts, and some may never have had a table. If none has it, it is misspelt.
-		namesTable := slices.ContainsFunc(t.Declarations, func(d fleet.Declaration) bool { return d.DynamoDBTable != "" })
+		namesTable := slices.ContainsFunc(t.Declarations, func(d scan.Declaration) bool { return d.DynamoDBTable != "" })
 		if errors.Is(m.failures[i], lock.ErrNoTable) && !namesTable && m.hasTable(t.Config.DynamoDBTable) {
 			m.Console.Say("left out " + cli.Whose(t) + ", which names no table and has none called " + t.Config.DynamoDBTable)
 			m.failures[i] = nil
@@ -125,12 +126,12 @@ func (m *migration) surveyPart(ctx context.Context, t *target.Target, scanned fu
 	}
 	// Only idle connections are closed, so that many accounts do not use up the descriptors.
 	defer b.Close()
-	scope := t.Scope()
-	f, err := fleet.Survey(ctx, b, scope, m.repository, scanned)
-	if errors.Is(err, lock.ErrAccessDenied) && slices.Contains(scope.Prefixes, "") {
+	within := t.Scope()
+	f, err := fleet.Survey(ctx, b, within, m.repository, scanned)
+	if errors.Is(err, lock.ErrAccessDenied) && slices.Contains(within.Prefixes, "") {
 		// A policy may allow only some top folders to be listed.
-		scope.Prefixes = tree.TopFolders(t.Declarations)
-		f, err = fleet.Survey(ctx, b, scope, m.repository, scanned)
+		within.Prefixes = scope.TopFolders(t.Declarations)
+		f, err = fleet.Survey(ctx, b, within, m.repository, scanned)
 	}
 	if err != nil {
 		return nil, explainNoTable(err, b.Table().Name())

@@ -95,7 +95,7 @@ func (s *Selection) survey(ctx context.Context, args []string, o *Options) error
 	flags := s.env.Flags
 	onlyTable := len(args) == 0 && flags.Table != ""
 	switch {
-	case o.Tree.Dir != "":
+	case o.Tree.Given():
 		return s.surveyTree(ctx, o.Tree)
 	case onlyTable && !o.Filtered():
 		return s.surveyTable(ctx, nil)

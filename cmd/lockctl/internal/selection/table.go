@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/statelock/statelock/cmd/lockctl/internal/target"
-	"github.com/statelock/statelock/internal/migration/fleet"
+	"github.com/statelock/statelock/internal/ops/scope"
 	"github.com/statelock/statelock/internal/ops/sweep"
 	"github.com/statelock/statelock/internal/protocol"
 )
@@ -29,7 +29,7 @@ func (s *Selection) surveyTable(ctx context.Context, filter *sweep.Filter) error
 	defer table.Close()
 	progress := s.env.Console.Progress("Keys scanned", 0)
 	defer progress.Done()
-	entries, err := fleet.TableLocks(ctx, table.Table(), progress.Add)
+	entries, err := scope.TableLocks(ctx, table.Table(), progress.Add)
 	if err != nil {
 		return err
 	}

@@ -9,10 +9,10 @@ import (
 	"github.com/statelock/statelock/cmd/lockctl/internal/console"
 	"github.com/statelock/statelock/cmd/lockctl/internal/target"
 	"github.com/statelock/statelock/internal/engine"
-	"github.com/statelock/statelock/internal/migration/fleet"
+	"github.com/statelock/statelock/internal/ops/scope"
 	"github.com/statelock/statelock/internal/ops/sweep"
-	"github.com/statelock/statelock/internal/ops/tree"
 	"github.com/statelock/statelock/internal/protocol"
+	"github.com/statelock/statelock/internal/tf/scan"
 	"github.com/statelock/statelock/lock"
 )
 
@@ -45,7 +45,7 @@ func (s *Selection) surveyTree(ctx context.Context, flags target.TreeFlags) (err
 	for _, t := range s.tree.Targets {
 		backends += len(t.Declarations)
 	}
-	s.lookedIn = "the stores of " + console.Count(backends, "backend") + " under " + flags.Dir
+	s.lookedIn = "the stores of " + console.Count(backends, "backend") + " under " + flags.Roots()
 	return context.Cause(ctx)
 }
 
@@ -56,7 +56,7 @@ func locksOf(ctx context.Context, t *target.Target, b *engine.Backend, scanned f
 	if !errors.Is(err, lock.ErrAccessDenied) {
 		return entries, err
 	}
-	narrower := fleet.Scope{Prefixes: tree.TopFolders(t.Declarations), Contains: t.Scope().Contains}
+	narrower := scope.Scope{Prefixes: scope.TopFolders(t.Declarations), Contains: t.Scope().Contains}
 	if slices.Contains(narrower.Prefixes, "") || !slices.Contains(t.Scope().Prefixes, "") {
 		return nil, err
 	}
@@ -69,7 +69,7 @@ func asDeclared(t *target.Target, locks []sweep.Lock) (kept []sweep.Lock) {
 	for _, l := range locks {
 		backends := t.Scope().Declaring(l.Key)
 		l.Records = slices.DeleteFunc(l.Records, func(r lock.Record) bool {
-			return !slices.ContainsFunc(backends, func(d fleet.Declaration) bool { return usesStore(t.ModeFor(d), r.Store) })
+			return !slices.ContainsFunc(backends, func(d scan.Declaration) bool { return usesStore(t.ModeFor(d), r.Store) })
 		})
 		if len(l.Records) > 0 {
 			l.Dir = backends[0].Dir

@@ -1,7 +1,6 @@
 package target
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -9,12 +8,11 @@ import (
 	"strings"
 
 	"github.com/statelock/statelock/internal/engine"
-	"github.com/statelock/statelock/internal/migration/fleet"
+	"github.com/statelock/statelock/internal/ops/scope"
 	"github.com/statelock/statelock/internal/retry"
 	"github.com/statelock/statelock/internal/state"
 	"github.com/statelock/statelock/internal/store/s3store"
 	"github.com/statelock/statelock/internal/text"
-	"github.com/statelock/statelock/internal/tf/tfdir"
 	"github.com/statelock/statelock/lock"
 )
 
@@ -52,22 +50,22 @@ func (t *Target) CheckKey(ctx context.Context, s *engine.Backend) error {
 // CheckScope is CheckKey for a command on the target's Scope. The keys of the entries
 // that the command has found count as in use.
 func (t *Target) CheckScope(ctx context.Context, s *engine.Backend, found []lock.Entry) error {
-	scope := t.Scope()
+	states := t.Scope()
 	switch {
 	case t.tree != nil:
 		return t.checkDeclaredKeys(ctx, s, found)
-	case scope.Only != "" && len(found) > 0:
+	case states.Only != "" && len(found) > 0:
 		return nil
-	case scope.Only != "":
+	case states.Only != "":
 		return t.CheckKey(ctx, s)
 	case t.Key == "":
-		return t.requireUse(ctx, s, blankAtEnd("prefix", strings.TrimSuffix(t.Prefix, "/")), scope, found)
+		return t.requireUse(ctx, s, blankAtEnd("prefix", strings.TrimSuffix(t.Prefix, "/")), states, found)
 	}
-	if err := t.requireUse(ctx, s, blankAtEnd("key", t.Config.Key), scope, found); err != nil {
+	if err := t.requireUse(ctx, s, blankAtEnd("key", t.Config.Key), states, found); err != nil {
 		return err
 	}
 	layout := t.Layout()
-	named := fleet.Scope{
+	named := scope.Scope{
 		Prefixes: []string{layout.WorkspacesPrefix()},
 		Contains: func(key string) bool { return strings.HasPrefix(key, layout.WorkspacesPrefix()) },
 	}
@@ -78,8 +76,7 @@ func (t *Target) CheckScope(ctx context.Context, s *engine.Backend, found []lock
 func (t *Target) checkDeclaredKeys(ctx context.Context, s *engine.Backend, found []lock.Entry) error {
 	for i, d := range t.Declarations {
 		if slip := blankAtEnd("key", d.Key); slip != "" {
-			where := cmp.Or(d.CompletedBy, tfdir.Place{File: d.File, Line: d.Line})
-			if err := t.requireUse(ctx, s, where.String()+": "+slip, fleet.ScopeOf(t.Declarations[i:i+1], ""), found); err != nil {
+			if err := t.requireUse(ctx, s, d.Source()+": "+slip, scope.Of(t.Declarations[i:i+1], ""), found); err != nil {
 				return err
 			}
 		}
@@ -88,16 +85,16 @@ func (t *Target) checkDeclaredKeys(ctx context.Context, s *engine.Backend, found
 }
 
 // requireUse returns slip as an error, unless it is empty or the scope has a lock or a state.
-func (t *Target) requireUse(ctx context.Context, s *engine.Backend, slip string, scope fleet.Scope, found []lock.Entry) error {
-	if slip == "" || slices.ContainsFunc(found, func(e lock.Entry) bool { return scope.Contains(e.Key) }) {
+func (t *Target) requireUse(ctx context.Context, s *engine.Backend, slip string, states scope.Scope, found []lock.Entry) error {
+	if slip == "" || slices.ContainsFunc(found, func(e lock.Entry) bool { return states.Contains(e.Key) }) {
 		return nil
 	}
-	for _, prefix := range scope.Prefixes {
+	for _, prefix := range states.Prefixes {
 		for page, err := range s.Bucket().Pages(ctx, prefix) {
 			if err != nil {
 				return fmt.Errorf("%s, and whether a state has exactly that is not known: %w", slip, err)
 			}
-			if slices.ContainsFunc(page, func(object s3store.Summary) bool { return scope.Contains(object.Key) }) {
+			if slices.ContainsFunc(page, func(object s3store.Summary) bool { return states.Contains(object.Key) }) {
 				return nil
 			}
 		}

@@ -14,10 +14,11 @@ import (
 	"github.com/statelock/statelock/backend"
 	"github.com/statelock/statelock/backend/tfconfig"
 	"github.com/statelock/statelock/internal/engine"
-	"github.com/statelock/statelock/internal/migration/fleet"
+	"github.com/statelock/statelock/internal/ops/scope"
 	"github.com/statelock/statelock/internal/protocol"
 	"github.com/statelock/statelock/internal/state"
 	"github.com/statelock/statelock/internal/store/s3store"
+	"github.com/statelock/statelock/internal/tf/scan"
 	"github.com/statelock/statelock/internal/tf/tfdir"
 	"github.com/statelock/statelock/lock"
 )
@@ -43,12 +44,12 @@ type Target struct {
 	Workspace string
 	Warnings  []string
 	// Declarations is set for one of a Tree's targets, whose Dir is the tree's and which has no Key.
-	Declarations []fleet.Declaration
+	Declarations []scan.Declaration
 
 	flags Flags
 	// tree and scope are set with Declarations.
 	tree  *TreeFlags
-	scope *fleet.Scope
+	scope *scope.Scope
 	// pinWorkspace is set if a printed command must name the workspace.
 	pinWorkspace bool
 }

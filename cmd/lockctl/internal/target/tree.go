@@ -3,26 +3,33 @@ package target
 import (
 	"cmp"
 	"slices"
+	"strings"
 
-	"github.com/statelock/statelock/internal/migration/fleet"
-	"github.com/statelock/statelock/internal/ops/tree"
+	"github.com/statelock/statelock/internal/ops/scope"
 	"github.com/statelock/statelock/internal/protocol"
 	"github.com/statelock/statelock/internal/state"
+	"github.com/statelock/statelock/internal/tf/scan"
 	"github.com/statelock/statelock/internal/tf/tfdir"
 )
 
 // TreeFlags are the command-line flags that say how to find the states of a repository.
 type TreeFlags struct {
-	// Dir is the value of -r, and empty without it.
-	Dir          string
+	// Dirs has the value of each -r.
+	Dirs         []string
 	BackendFiles []string
 	Stacks       string
 }
 
+// Given reports whether there is a -r.
+func (f TreeFlags) Given() bool { return len(f.Dirs) > 0 }
+
+// Roots names the directories of -r in a message.
+func (f TreeFlags) Roots() string { return strings.Join(f.Dirs, ", ") }
+
 // Words returns the flags as they would be typed.
 func (f TreeFlags) Words() (words []string) {
-	if f.Dir != "" {
-		words = append(words, "-r", f.Dir)
+	for _, dir := range f.Dirs {
+		words = append(words, "-r", dir)
 	}
 	for _, glob := range f.BackendFiles {
 		words = append(words, "--backend-files", glob)
@@ -37,7 +44,7 @@ func (f TreeFlags) Words() (words []string) {
 type Tree struct {
 	Flags TreeFlags
 	// Declarations has the backends and the readers.
-	Declarations []fleet.Declaration
+	Declarations []scan.Declaration
 	// Unresolved has the declarations that no Target covers.
 	Unresolved []tfdir.Problem
 	// Targets has one for each bucket, table and set of credentials, ordered by bucket.
@@ -45,7 +52,7 @@ type Tree struct {
 }
 
 // NewTree applies the flags to what a scan has found. It sends no request.
-func NewTree(treeFlags TreeFlags, flags Flags, declarations []fleet.Declaration, problems []tfdir.Problem) (*Tree, error) {
+func NewTree(treeFlags TreeFlags, flags Flags, declarations []scan.Declaration, problems []tfdir.Problem) (*Tree, error) {
 	if _, err := state.NewLayout("key", nil).StateKey(cmp.Or(flags.Workspace, state.DefaultWorkspace)); err != nil {
 		return nil, UsageError{err}
 	}
@@ -54,19 +61,19 @@ func NewTree(treeFlags TreeFlags, flags Flags, declarations []fleet.Declaration,
 			declarations[i].WorkspaceKeyPrefix = *prefix
 		}
 	}
-	groups, unreachable := tree.Groups(declarations, flags.Table)
+	groups, unreachable := scope.Groups(declarations, flags.Table)
 	result := &Tree{Flags: treeFlags, Declarations: declarations, Unresolved: slices.Concat(problems, unreachable)}
 	return result, result.addTargets(groups, flags)
 }
 
 // AddReaders adds targets for the states that these readers read, reached as they reach them.
-func (tr *Tree) AddReaders(readers []fleet.Declaration, flags Flags) error {
-	groups, unreachable := tree.ReaderGroups(readers)
+func (tr *Tree) AddReaders(readers []scan.Declaration, flags Flags) error {
+	groups, unreachable := scope.ReaderGroups(readers)
 	tr.Unresolved, flags.Workspace = append(tr.Unresolved, unreachable...), ""
 	return tr.addTargets(groups, flags)
 }
 
-func (tr *Tree) addTargets(groups []*tree.Group, flags Flags) error {
+func (tr *Tree) addTargets(groups []*scope.Group, flags Flags) error {
 	for _, group := range groups {
 		t, err := tr.targetOf(group, flags)
 		if err != nil {
@@ -77,8 +84,8 @@ func (tr *Tree) addTargets(groups []*tree.Group, flags Flags) error {
 	return nil
 }
 
-func (tr *Tree) targetOf(group *tree.Group, flags Flags) (*Target, error) {
-	t := &Target{Config: group.Config, Dir: tr.Flags.Dir, Workspace: flags.Workspace, Declarations: group.Declarations}
+func (tr *Tree) targetOf(group *scope.Group, flags Flags) (*Target, error) {
+	t := &Target{Config: group.Config, Dir: tr.Flags.Dirs[0], Workspace: flags.Workspace, Declarations: group.Declarations}
 	t.flags, t.tree, t.pinWorkspace = flags, &tr.Flags, true
 	if group.PathStyleImplied && flags.Endpoint != "" {
 		t.Config.UsePathStyle = nil // The clients' default is for their endpoint, not for this one.
@@ -97,16 +104,16 @@ func (tr *Tree) targetOf(group *tree.Group, flags Flags) (*Target, error) {
 	if t.Mode = protocol.ModeS3; table {
 		t.Mode = protocol.ModeOf(lockfiles, t.Config.DynamoDBTable)
 	}
-	t.scope = new(fleet.ScopeOf(t.Declarations, flags.Workspace))
+	t.scope = new(scope.Of(t.Declarations, flags.Workspace))
 	return t, nil
 }
 
 // ModeFor returns the mode of one of the target's Declarations. The target's own Mode has the stores of them all.
-func (t *Target) ModeFor(d fleet.Declaration) protocol.Mode {
+func (t *Target) ModeFor(d scan.Declaration) protocol.Mode {
 	switch {
 	case t.flags.Mode != "":
 		return protocol.Mode(t.flags.Mode)
-	case d.Mode() != fleet.ModeNone:
+	case d.Mode() != scan.ModeNone:
 		return d.Mode()
 	case t.flags.Table != "":
 		return protocol.ModeDual
@@ -115,7 +122,7 @@ func (t *Target) ModeFor(d fleet.Declaration) protocol.Mode {
 }
 
 // BackendCommand is Command for just one of the target's Declarations.
-func (t *Target) BackendCommand(subcommand string, d fleet.Declaration) string {
+func (t *Target) BackendCommand(subcommand string, d scan.Declaration) string {
 	one := Target{Dir: d.Dir, flags: t.flags}
 	if d.DynamoDBTable != "" {
 		one.flags.Table = "" // For one directory, it would replace the declared table.

@@ -49,7 +49,7 @@ for every lock that matches them all, except seals and live leases.`,
 			if o.which.Filtered() {
 				return runBulk(cmd.Context(), o)
 			}
-			if o.which.Tree.Dir != "" {
+			if o.which.Tree.Given() {
 				return target.Usage("unlock -r needs a filter: --older-than, --who or --expired")
 			}
 			if o.id == "" {

@@ -1,6 +1,4 @@
-// Package tree groups the backends that a repository declares, so that those which share a
-// bucket, a table and credentials share one connection and one listing.
-package tree
+package scope
 
 import (
 	"cmp"
@@ -8,8 +6,8 @@ import (
 	"strings"
 
 	"github.com/statelock/statelock/backend"
-	"github.com/statelock/statelock/internal/migration/fleet"
 	"github.com/statelock/statelock/internal/state"
+	"github.com/statelock/statelock/internal/tf/scan"
 	"github.com/statelock/statelock/internal/tf/tfdir"
 )
 
@@ -19,7 +17,7 @@ type Group struct {
 	Config backend.Config
 	// PathStyleImplied is as in tfdir.Backend.
 	PathStyleImplied bool
-	Declarations     []fleet.Declaration
+	Declarations     []scan.Declaration
 }
 
 // Groups sorts backends into groups, ordered by bucket and table, and leaves out readers. It also
@@ -27,16 +25,16 @@ type Group struct {
 //
 // A backend that declares no table joins those that use spareTable, if they reach its bucket
 // the same way. With no spareTable, it joins those that have a table, if they all have the same.
-func Groups(declarations []fleet.Declaration, spareTable string) (groups []*Group, unreachable []tfdir.Problem) {
-	return groupsOf(declarations, spareTable, fleet.Declaration.Writes)
+func Groups(declarations []scan.Declaration, spareTable string) (groups []*Group, unreachable []tfdir.Problem) {
+	return groupsOf(declarations, spareTable, scan.Declaration.Writes)
 }
 
 // ReaderGroups is Groups for readers.
-func ReaderGroups(readers []fleet.Declaration) (groups []*Group, unreachable []tfdir.Problem) {
-	return groupsOf(readers, "", func(fleet.Declaration) bool { return true })
+func ReaderGroups(readers []scan.Declaration) (groups []*Group, unreachable []tfdir.Problem) {
+	return groupsOf(readers, "", func(scan.Declaration) bool { return true })
 }
 
-func groupsOf(declarations []fleet.Declaration, spareTable string, wanted func(fleet.Declaration) bool) (groups []*Group, unreachable []tfdir.Problem) {
+func groupsOf(declarations []scan.Declaration, spareTable string, wanted func(scan.Declaration) bool) (groups []*Group, unreachable []tfdir.Problem) {
 	tables := map[*tfdir.Access][]string{}
 	for _, d := range declarations {
 		if d.DynamoDBTable != "" && !slices.Contains(tables[d.Access], d.DynamoDBTable) {
@@ -77,7 +75,7 @@ func groupsOf(declarations []fleet.Declaration, spareTable string, wanted func(f
 
 // TopFolders returns the first folder of each key and of each workspace prefix, or the whole key
 // if it is in no folder. None starts with another.
-func TopFolders(backends []fleet.Declaration) []string {
+func TopFolders(backends []scan.Declaration) []string {
 	var folders []string
 	for _, d := range backends {
 		for _, path := range []string{d.Key, state.NewLayout(d.Key, &d.WorkspaceKeyPrefix).WorkspacesPrefix()} {

@@ -1,4 +1,6 @@
-package fleet
+// Package scope names sets of states: those under a prefix, those of some backends, and those of a
+// repository, which it groups so that one connection and one listing serve many.
+package scope
 
 import (
 	"context"
@@ -8,6 +10,7 @@ import (
 	"github.com/statelock/statelock/internal/protocol"
 	"github.com/statelock/statelock/internal/state"
 	"github.com/statelock/statelock/internal/store/ddbstore"
+	"github.com/statelock/statelock/internal/tf/scan"
 	"github.com/statelock/statelock/lock"
 )
 
@@ -19,27 +22,27 @@ type Scope struct {
 	Contains func(key string) bool
 	// Only is the key, if the scope is a single state.
 	Only string
-	// Declaring returns the backends that declare a key. It is set only by ScopeOf.
-	Declaring func(key string) []Declaration
+	// Declaring returns the backends that declare a key. It is set only by Of.
+	Declaring func(key string) []scan.Declaration
 	// EveryWorkspace is set if the scope is some backends with all their workspaces.
 	EveryWorkspace bool
 }
 
-// isPrefix reports whether the scope is everything under its prefixes.
-func (s Scope) isPrefix() bool { return s.Only == "" && s.Declaring == nil && !s.EveryWorkspace }
+// IsPrefix reports whether the scope is everything under its prefixes.
+func (s Scope) IsPrefix() bool { return s.Only == "" && s.Declaring == nil && !s.EveryWorkspace }
 
-// mayHave reports whether a key is in the scope, or may be another spelling of one that is.
-func (s Scope) mayHave(key string) bool {
+// MayHave reports whether a key is in the scope, or may be another spelling of one that is.
+func (s Scope) MayHave(key string) bool {
 	cleaned := state.CleanKey(key)
 	return s.Contains(key) || cleaned != key && s.Contains(cleaned) || s.Only != "" && cleaned == state.CleanKey(s.Only)
 }
 
-// ScopeOf returns the states of some backends of one bucket, in every workspace unless one is
+// Of returns the states of some backends of one bucket, in every workspace unless one is
 // named. It has at most two prefixes: what the keys have in common, and what the workspaces have.
-func ScopeOf(backends []Declaration, workspace string) Scope {
-	x := newIndex(backends)
-	declaring := func(key string) []Declaration {
-		return slices.DeleteFunc(x.find(key), func(d Declaration) bool {
+func Of(backends []scan.Declaration, workspace string) Scope {
+	x := NewIndex(backends)
+	declaring := func(key string) []scan.Declaration {
+		return slices.DeleteFunc(x.Find(key), func(d scan.Declaration) bool {
 			return workspace != "" && d.WorkspaceOf(key) != workspace
 		})
 	}
@@ -47,9 +50,9 @@ func ScopeOf(backends []Declaration, workspace string) Scope {
 	if len(backends) == 0 {
 		return scope
 	}
-	keys, workspaces := backends[0].Key, backends[0].layout().WorkspacesPrefix()
+	keys, workspaces := backends[0].Key, backends[0].Layout().WorkspacesPrefix()
 	for _, d := range backends {
-		keys, workspaces = sharedPrefix(sharedPrefix(keys, d.Key), d.cleanKey()), sharedPrefix(workspaces, d.layout().WorkspacesPrefix())
+		keys, workspaces = sharedPrefix(sharedPrefix(keys, d.Key), d.CleanKey()), sharedPrefix(workspaces, d.Layout().WorkspacesPrefix())
 	}
 	switch {
 	case strings.HasPrefix(keys, workspaces):
@@ -80,7 +83,7 @@ func (s Scope) Locks(ctx context.Context, locker *protocol.Locker, scanned func(
 		return []lock.Entry{entry}, nil
 	}
 	entries, err := locker.SurveyBucket(ctx, s.Prefixes, scanned)
-	return oneSealEach(slices.DeleteFunc(entries, func(e lock.Entry) bool { return !s.mayHave(e.Key) })), err
+	return oneSealEach(slices.DeleteFunc(entries, func(e lock.Entry) bool { return !s.MayHave(e.Key) })), err
 }
 
 // TableLocks returns the locks and seals of every bucket in a table, sorted by bucket and key.
@@ -91,10 +94,10 @@ func TableLocks(ctx context.Context, table *ddbstore.Table, scanned func(n int))
 			return nil, err
 		}
 		if item.Lock != nil {
-			entries = append(entries, judge(item))
+			entries = append(entries, TableEntry(item))
 		}
 	}
-	slices.SortFunc(entries, byPath)
+	slices.SortFunc(entries, ByPath)
 	return oneSealEach(entries), nil
 }
 
@@ -110,11 +113,13 @@ func oneSealEach(entries []lock.Entry) []lock.Entry {
 	})
 }
 
-func judge(item ddbstore.Item) lock.Entry {
+// TableEntry returns the lock or seal that an item of the table holds.
+func TableEntry(item ddbstore.Item) lock.Entry {
 	bucket, key, _ := strings.Cut(item.Path, "/")
 	return protocol.JudgeItem(bucket, key, item.Lock.Record)
 }
 
-func byPath(a, b lock.Entry) int {
+// ByPath orders entries by bucket and key.
+func ByPath(a, b lock.Entry) int {
 	return strings.Compare(ddbstore.ID(a.Bucket, a.Key), ddbstore.ID(b.Bucket, b.Key))
 }

@@ -1,6 +1,6 @@
-// Package rewrite changes the lock arguments in a file of HCL, and leaves every other byte
+// Package edit changes the lock arguments in a file of HCL, and leaves every other byte
 // as it is. Which changes are safe is for the caller to know.
-package rewrite
+package edit
 
 import (
 	"bytes"
