@@ -4,9 +4,7 @@ import (
 	"fmt"
 	"log/slog"
 
-	"github.com/aws/aws-sdk-go-v2/aws"
-
-	"github.com/statelock/statelock/internal/redact"
+	"github.com/statelock/statelock/internal/text"
 )
 
 // Format converts to a local type of the same name. That has no methods, so fmt prints its fields.
@@ -15,71 +13,50 @@ import (
 func (c Config) Format(f fmt.State, verb rune) {
 	type withMethods = Config
 	type Config withMethods
-	fmt.Fprintf(f, fmt.FormatString(f, verb), Config(c.redacted()))
+	fmt.Fprintf(f, fmt.FormatString(f, verb), Config(text.HideFields(c)))
 }
 
 // LogValue gives slog the fields that are set, hiding what [Config.Format] hides.
-func (c Config) LogValue() slog.Value { return redact.LogValue(c.redacted()) }
+func (c Config) LogValue() slog.Value { return text.LogFields(c) }
 
-func (c Config) redacted() Config {
-	c.AccessKey = redact.Secret(c.AccessKey)
-	c.SecretKey = redact.Secret(c.SecretKey)
-	c.Token = redact.Secret(c.Token)
-	c.SSECustomerKey = redact.Secret(c.SSECustomerKey)
-	c.HTTPProxy = redact.URL(c.HTTPProxy)
-	c.HTTPSProxy = redact.URL(c.HTTPSProxy)
-	c.EC2MetadataServiceEndpoint = redact.URL(c.EC2MetadataServiceEndpoint)
-	c.Environ = redact.Values(c.Environ)
-	if c.AWS != nil {
-		c.AWS = &aws.Config{Region: c.AWS.Region}
-	}
-	return c
-}
+// MarshalJSON encodes what [Config.LogValue] gives. The result is for reading, not for decoding.
+func (c Config) MarshalJSON() ([]byte, error) { return text.MarshalFields(c) }
 
 // Format prints as fmt does for any struct, with each URL's user, password and query hidden.
 func (e Endpoints) Format(f fmt.State, verb rune) {
 	type withMethods = Endpoints
 	type Endpoints withMethods
-	fmt.Fprintf(f, fmt.FormatString(f, verb), Endpoints(e.redacted()))
+	fmt.Fprintf(f, fmt.FormatString(f, verb), Endpoints(text.HideFields(e)))
 }
 
 // LogValue gives slog the fields that are set, hiding what [Endpoints.Format] hides.
-func (e Endpoints) LogValue() slog.Value { return redact.LogValue(e.redacted()) }
+func (e Endpoints) LogValue() slog.Value { return text.LogFields(e) }
 
-func (e Endpoints) redacted() Endpoints {
-	e.S3 = redact.URL(e.S3)
-	e.DynamoDB = redact.URL(e.DynamoDB)
-	e.STS = redact.URL(e.STS)
-	e.SSO = redact.URL(e.SSO)
-	return e
-}
+// MarshalJSON encodes what [Endpoints.LogValue] gives. The result is for reading, not for decoding.
+func (e Endpoints) MarshalJSON() ([]byte, error) { return text.MarshalFields(e) }
 
 // Format prints as fmt does for any struct, with ExternalID hidden.
 func (r AssumeRole) Format(f fmt.State, verb rune) {
 	type withMethods = AssumeRole
 	type AssumeRole withMethods
-	fmt.Fprintf(f, fmt.FormatString(f, verb), AssumeRole(r.redacted()))
+	fmt.Fprintf(f, fmt.FormatString(f, verb), AssumeRole(text.HideFields(r)))
 }
 
 // LogValue gives slog the fields that are set, hiding what [AssumeRole.Format] hides.
-func (r AssumeRole) LogValue() slog.Value { return redact.LogValue(r.redacted()) }
+func (r AssumeRole) LogValue() slog.Value { return text.LogFields(r) }
 
-func (r AssumeRole) redacted() AssumeRole {
-	r.ExternalID = redact.Secret(r.ExternalID)
-	return r
-}
+// MarshalJSON encodes what [AssumeRole.LogValue] gives. The result is for reading, not for decoding.
+func (r AssumeRole) MarshalJSON() ([]byte, error) { return text.MarshalFields(r) }
 
 // Format prints as fmt does for any struct, with Token hidden.
 func (w WebIdentity) Format(f fmt.State, verb rune) {
 	type withMethods = WebIdentity
 	type WebIdentity withMethods
-	fmt.Fprintf(f, fmt.FormatString(f, verb), WebIdentity(w.redacted()))
+	fmt.Fprintf(f, fmt.FormatString(f, verb), WebIdentity(text.HideFields(w)))
 }
 
 // LogValue gives slog the fields that are set, hiding what [WebIdentity.Format] hides.
-func (w WebIdentity) LogValue() slog.Value { return redact.LogValue(w.redacted()) }
+func (w WebIdentity) LogValue() slog.Value { return text.LogFields(w) }
 
-func (w WebIdentity) redacted() WebIdentity {
-	w.Token = redact.Secret(w.Token)
-	return w
-}
+// MarshalJSON encodes what [WebIdentity.LogValue] gives. The result is for reading, not for decoding.
+func (w WebIdentity) MarshalJSON() ([]byte, error) { return text.MarshalFields(w) }

@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"log/slog"
 
-	"github.com/statelock/statelock/internal/redact"
+	"github.com/statelock/statelock/internal/text"
 )
 
 // Format converts to a local type of the same name. That has no methods, so fmt prints its fields.
@@ -13,13 +13,11 @@ import (
 func (c Config) Format(f fmt.State, verb rune) {
 	type withMethods = Config
 	type Config withMethods
-	fmt.Fprintf(f, fmt.FormatString(f, verb), Config(c.redacted()))
+	fmt.Fprintf(f, fmt.FormatString(f, verb), Config(text.HideFields(c)))
 }
 
 // LogValue gives slog the fields that are set, hiding what [Config.Format] hides.
-func (c Config) LogValue() slog.Value { return redact.LogValue(c.redacted()) }
+func (c Config) LogValue() slog.Value { return text.LogFields(c) }
 
-func (c Config) redacted() Config {
-	c.SSECustomerKey = redact.Secret(c.SSECustomerKey)
-	return c
-}
+// MarshalJSON encodes what [Config.LogValue] gives. The result is for reading, not for decoding.
+func (c Config) MarshalJSON() ([]byte, error) { return text.MarshalFields(c) }

@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"log/slog"
 
-	"github.com/statelock/statelock/internal/redact"
+	"github.com/statelock/statelock/internal/text"
 )
 
 // Format converts to a local type of the same name. That has no methods, so fmt prints its fields.
@@ -13,18 +13,21 @@ import (
 func (o Options) Format(f fmt.State, verb rune) {
 	type withMethods = Options
 	type Options withMethods
-	fmt.Fprintf(f, fmt.FormatString(f, verb), Options(o.redacted()))
+	fmt.Fprintf(f, fmt.FormatString(f, verb), Options(text.HideFields(o)))
 }
 
 // LogValue gives slog the fields that are set, hiding what [Options.Format] hides.
-func (o Options) LogValue() slog.Value { return redact.LogValue(o.redacted()) }
+func (o Options) LogValue() slog.Value { return text.LogFields(o) }
 
-func (o Options) redacted() Options {
-	o.BackendConfig = redact.Values(o.BackendConfig)
-	o.Variables = redact.Values(o.Variables)
-	o.Environ = redact.Values(o.Environ)
-	return o
+// MarshalJSON encodes what [Options.LogValue] gives. The result is for reading, not for decoding.
+func (o Options) MarshalJSON() ([]byte, error) { return text.MarshalFields(o) }
+
+// Format prints as fmt does for any struct, hiding what [backend.Config.Format] hides.
+func (found Found) Format(f fmt.State, verb rune) {
+	type withMethods = Found
+	type Found withMethods
+	fmt.Fprintf(f, fmt.FormatString(f, verb), Found(found))
 }
 
 // LogValue gives slog the fields that are set, hiding what [backend.Config.Format] hides.
-func (f Found) LogValue() slog.Value { return redact.LogValue(f) }
+func (found Found) LogValue() slog.Value { return text.LogFields(found) }

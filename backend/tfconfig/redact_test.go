@@ -2,6 +2,8 @@ package tfconfig_test
 
 import (
 	"context"
+	"encoding/base64"
+	"encoding/json"
 	"fmt"
 	"log/slog"
 	"reflect"
@@ -11,11 +13,15 @@ import (
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/credentials"
+	"github.com/aws/aws-sdk-go-v2/service/dynamodb"
+	"github.com/aws/aws-sdk-go-v2/service/s3"
 
 	"github.com/statelock/statelock/backend"
 	"github.com/statelock/statelock/backend/ddblock"
+	"github.com/statelock/statelock/backend/migrate"
 	"github.com/statelock/statelock/backend/s3lock"
 	"github.com/statelock/statelock/backend/tfconfig"
+	"github.com/statelock/statelock/internal/testbed"
 	"github.com/statelock/statelock/lock"
 )
 
@@ -49,6 +55,19 @@ func fill(value reflect.Value, name string) {
 	}
 }
 
+// printed returns a value in every common way of printing it, alone and inside another, one way a line.
+func printed(t *testing.T, value any) string {
+	t.Helper()
+	var out strings.Builder
+	for _, v := range []any{value, []struct{ Inner any }{{value}}} {
+		fmt.Fprintf(&out, "%v %+[1]v %#[1]v %[1]s %[1]q %[1]d\n", v)
+		slog.New(slog.NewTextHandler(&out, nil)).Info("", "value", v)
+		slog.New(slog.NewJSONHandler(&out, nil)).Info("", "value", v)
+		testbed.Must(t, json.NewEncoder(&out).Encode(v))
+	}
+	return out.String()
+}
+
 func TestNoPublicConfigTypePrintsOrLogsASecret(t *testing.T) {
 	for _, pointer := range []any{
 		&backend.Config{}, &backend.Endpoints{}, &backend.AssumeRole{}, &backend.WebIdentity{},
@@ -56,16 +75,13 @@ func TestNoPublicConfigTypePrintsOrLogsASecret(t *testing.T) {
 	} {
 		value := reflect.ValueOf(pointer).Elem()
 		fill(value, "")
-		var printed strings.Builder
-		for _, config := range []any{pointer, value.Interface()} {
-			fmt.Fprintf(&printed, "%v %+[1]v %#[1]v %[1]s %[1]q %[1]d %+v\n", config, []struct{ Inner any }{{config}})
-			slog.New(slog.NewTextHandler(&printed, nil)).Info("", "config", config)
-			slog.New(slog.NewJSONHandler(&printed, nil)).Info("", "config", config)
-		}
-		for line := range strings.Lines(printed.String()) {
+		for line := range strings.Lines(printed(t, value.Interface())) {
 			if strings.Contains(line, secret) || !strings.Contains(line, "public") && !strings.Contains(line, "@host") {
 				t.Errorf("%T is printed as %s", pointer, line)
 			}
+		}
+		if shown := printed(t, pointer); strings.Contains(shown, secret) {
+			t.Errorf("%T is printed as %s", pointer, shown)
 		}
 		if got := fmt.Sprintf("%#v", value.Interface()); !strings.HasPrefix(got, value.Type().String()+"{") {
 			t.Errorf("%T has another name in %s", pointer, got)
@@ -77,16 +93,39 @@ func TestNoPublicConfigTypePrintsOrLogsASecret(t *testing.T) {
 	}
 }
 
+// Nothing here sends a request.
+func TestNothingThatWasOpenedPrintsASecret(t *testing.T) {
+	key := base64.StdEncoding.EncodeToString([]byte(strings.Repeat("k", 32)))
+	sdk := aws.Config{Region: "us-east-1", BaseEndpoint: new("http://127.0.0.1:1"), Credentials: credentials.NewStaticCredentialsProvider(secret, secret, secret)}
+	lockfiles, err := s3lock.New(s3.NewFromConfig(sdk), s3lock.Config{Bucket: "states", Encrypt: true, SSECustomerKey: key})
+	testbed.Must(t, err)
+	items, err := ddblock.New(dynamodb.NewFromConfig(sdk), ddblock.Config{Bucket: "states", Table: "locks"})
+	testbed.Must(t, err)
+	both, err := migrate.New(lockfiles, items)
+	testbed.Must(t, err)
+	opened := []any{lockfiles, items, both}
+	for _, table := range []string{"", "locks"} {
+		b, err := backend.Open(t.Context(), backend.Config{
+			Bucket: "states", Key: "k", UseLockfile: true, DynamoDBTable: table, Encrypt: true, SSECustomerKey: key, AWS: &sdk,
+		})
+		testbed.Must(t, err)
+		opened = append(opened, b, b.Locker())
+	}
+	for _, value := range opened {
+		if shown := printed(t, value); strings.Contains(shown, secret) || strings.Contains(shown, key) {
+			t.Errorf("%T is printed as %s", value, shown)
+		}
+	}
+}
+
 type exporter struct{ APIKey string }
 
-func (*exporter) Observe(context.Context, lock.Event) {}
+func (exporter) Observe(context.Context, lock.Event) {}
 
 func TestAnObserversFieldsAreNotShown(t *testing.T) {
-	cfg := backend.Config{Observer: &exporter{APIKey: "hunter2"}}
-	var shown strings.Builder
-	fmt.Fprintf(&shown, "%v %+v %#v", cfg, cfg, cfg)
-	slog.New(slog.NewJSONHandler(&shown, nil)).Info("opening", "config", cfg)
-	if strings.Contains(shown.String(), "hunter2") {
-		t.Error(shown.String())
+	for _, observer := range []lock.Observer{exporter{secret}, &exporter{secret}} {
+		if shown := printed(t, backend.Config{Observer: observer}); strings.Contains(shown, secret) {
+			t.Error(shown)
+		}
 	}
 }

@@ -1,4 +1,5 @@
-// Package text keeps other people's strings from acting on a terminal or a shell.
+// Package text keeps other people's strings from acting on a terminal or a shell, and keeps
+// secrets out of what is printed.
 package text
 
 import (

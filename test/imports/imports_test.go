@@ -18,7 +18,7 @@ const module = "github.com/statelock/statelock/"
 // layers has the packages below the jobs, lowest first. Any other is a job, or if it is
 // under cmd, a command.
 var layers = [][]string{
-	{"internal/text", "internal/redact"},
+	{"internal/text"},
 	{"lock"},
 	rules,
 	{"internal/store/s3store", "internal/store/ddbstore", "internal/store/awscall", "internal/engine", "internal/migration/cutover", "internal/remedy"},

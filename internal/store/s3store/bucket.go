@@ -63,6 +63,8 @@ func New(client *s3.Client, opts Options) (*Bucket, error) {
 		client: client, opts: opts, onAWS: reachesAWS(client.Options(), opts.Bucket),
 		customerKey: newCustomerKey(opts.CustomerKey),
 	}
+	// fmt can reach opts through a Locker. It prints only addresses for customerKey.
+	b.opts.CustomerKey = text.Hide("CustomerKey", opts.CustomerKey)
 	b.habits.integrity.Store(int32(opts.firstIntegrity()))
 	return b, nil
 }

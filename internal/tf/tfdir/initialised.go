@@ -13,7 +13,7 @@ import (
 	"github.com/zclconf/go-cty/cty"
 	ctyjson "github.com/zclconf/go-cty/cty/json"
 
-	"github.com/statelock/statelock/internal/redact"
+	"github.com/statelock/statelock/internal/text"
 )
 
 // initialised is the backend that init recorded: the block as it was then, with
@@ -117,7 +117,7 @@ func (d lockArgument) show(s setting) string {
 	case s.err != nil || s.value.IsNull():
 		return "not set"
 	case strings.HasPrefix(d.name(), "endpoints."):
-		return fmt.Sprintf("%q", redact.URL(d.text(s)))
+		return fmt.Sprintf("%q", text.HideURL(d.text(s)))
 	}
 	return fmt.Sprintf("%q", d.text(s))
 }
