@@ -45,6 +45,7 @@ Exit codes: 0 done, 1 failed, 2 wrong usage or no consent, 3 hazard found,
 	addGroup(root, "See who changed a state, and undo it:", history.NewCommand(env), restore.NewCommand(env))
 	addGroup(root, "Prepare and check a store:", setup.NewCommand(env), doctor.NewCommand(env))
 	addGroup(root, "Leave DynamoDB:", migrate.NewCommand(env))
+	cli.RefuseRepeats(root)
 	root.SetArgs(cli.WithDoubleDashes(root, args))
 	return root
 }

@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"errors"
+	"os"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -11,10 +12,12 @@ import (
 	"github.com/statelock/statelock/cmd/lockctl/internal/view"
 	"github.com/statelock/statelock/internal/engine"
 	"github.com/statelock/statelock/internal/protocol"
+	"github.com/statelock/statelock/internal/record"
+	"github.com/statelock/statelock/internal/text"
 	"github.com/statelock/statelock/lock"
 )
 
-// AddRequestFlags adds --id, --info, --wait and --queue, for a command that takes a lock.
+// AddRequestFlags adds --id, --who, --info, --wait and --queue, for a command that takes a lock.
 func AddRequestFlags(cmd *cobra.Command, req *lock.Request) {
 	cmd.Flags().StringVar(&req.ID, "id", "", "the lock's `ID` (default: a random one)")
 	AddWaitFlags(cmd, req)
@@ -22,6 +25,8 @@ func AddRequestFlags(cmd *cobra.Command, req *lock.Request) {
 
 // AddWaitFlags is AddRequestFlags without --id, for a command that may take many locks.
 func AddWaitFlags(cmd *cobra.Command, req *lock.Request) {
+	cmd.Flags().StringVar(&req.Who, "who", "", "the holder's `NAME` (default: $LOCKCTL_WHO, else user@host)")
+	req.Who = text.Trim(os.Getenv("LOCKCTL_WHO"))
 	cmd.Flags().StringVar(&req.Info, "info", "", "`TEXT` for those whom the lock blocks (default: the CI job's URL)")
 	cmd.Flags().Var((*Duration)(&req.Wait), "wait", "how long to wait for a held lock, such as 30s or 5m")
 	cmd.Flags().BoolVar(&req.Queue, "queue", false, "when waiting, take turns in order of arrival with others that pass --queue")
@@ -59,8 +64,18 @@ func AdviseOnHolder(ctx context.Context, err error, t *target.Target) error {
 		return err
 	case held.Entry.Sealed():
 		return AdvisedError{err, "To lock it by its lockfile alone, pass --mode s3."}
-	case view.Principal(held.Entry).Lease > 0:
+	}
+	holder, unlock := view.Principal(held.Entry), UnlockLine(t, held.Entry)
+	if end, frozen := record.FrozenUntil(holder); frozen {
+		return AdvisedError{err, "It is frozen until " + view.Time(end) + ". To end that early, ask its holder to run: " + unlock}
+	}
+	switch sign := view.SignOfLife(holder, time.Now()); {
+	case sign != "":
+		return AdvisedError{err, sign + " Pass a --wait longer than the lease: if the holder dies, the lock is then taken over."}
+	case record.IsManual(holder.Info):
+		return AdvisedError{err, "Pass --wait to wait for it or, if its holder no longer needs it: " + unlock}
+	case holder.Lease > 0:
 		return AdvisedError{err, "Pass a --wait longer than its lease: the lock is then taken over if its holder is dead."}
 	}
-	return AdvisedError{err, "Pass --wait to wait for it or, if its holder is dead: " + UnlockLine(t, held.Entry)}
+	return AdvisedError{err, "Pass --wait to wait for it or, if its holder is dead: " + unlock}
 }

@@ -41,9 +41,12 @@ func WithDoubleDashes(cmd *cobra.Command, args []string) []string {
 	return args
 }
 
-// explainUnknownFlag names an unknown flag as it was typed, where the parser would take
-// -force for the letters f, o, r, c and e. If lockctl has another way, it says so.
-func explainUnknownFlag(cmd *cobra.Command, err error) error {
+// explainFlagError rewords the parser's error. It names an unknown flag as it was typed, where the
+// parser would take -force for the letters f, o, r, c and e, and says if lockctl has another way.
+func explainFlagError(cmd *cobra.Command, err error) error {
+	if invalid, ok := errors.AsType[*pflag.InvalidValueError](err); ok && errors.Is(err, errRepeated) {
+		return errors.New("--" + invalid.GetFlag().Name + " is " + errRepeated.Error())
+	}
 	unknown, ok := errors.AsType[*pflag.NotExistError](err)
 	if !ok {
 		return err

@@ -23,7 +23,7 @@ func (env *Env) AddGlobalFlags(root *cobra.Command) {
 		env.started = true
 		return nil
 	}
-	root.SetFlagErrorFunc(explainUnknownFlag)
+	root.SetFlagErrorFunc(explainFlagError)
 	f := root.PersistentFlags()
 	f.StringVar(&env.Flags.Table, "table", "", "the DynamoDB lock table's `NAME`")
 	f.StringVar(&env.Flags.Mode, "mode", "", "lock `MODE`: s3, dynamodb or dual (default: the directory's; else dual with --table, s3 without)")

@@ -30,7 +30,11 @@ func printEntry(env *cli.Env, t *target.Target, entry lock.Entry, state target.P
 	case lock.StatusSealed:
 		rows = append(rows, nil, console.Cells("To unseal:", t.StateCommand("migrate unseal")))
 	default:
-		rows = append(rows, nil, console.Cells("To unlock:", cli.UnlockLine(t, entry)))
+		rows = append(rows, nil)
+		if sign := view.SignOfLife(view.Principal(entry), time.Now()); sign != "" {
+			rows = append(rows, []console.Cell{{Text: "Take care:"}, {Text: sign + " Stop it before you unlock.", Tone: console.Caution}})
+		}
+		rows = append(rows, console.Cells("To unlock:", cli.UnlockLine(t, entry)))
 	}
 	return env.Console.Print(env.Console.Table(rows))
 }

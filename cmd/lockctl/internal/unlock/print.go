@@ -93,7 +93,7 @@ func summariseBulk(ctx context.Context, c *console.Console, locks []sweep.Lock, 
 // showHolder shows whose lock the user is about to be asked to break.
 func showHolder(c *console.Console, t *target.Target, entry lock.Entry) {
 	c.Aside(c.Table(cli.Details(t, entry)) + "\n")
-	if holder := view.Principal(entry); holder.Status == lock.StatusHeld && holder.Lease > 0 {
-		c.Warn("its lease is live, so its holder is most likely still at work")
+	if sign := view.SignOfLife(view.Principal(entry), time.Now()); sign != "" {
+		c.Aside(sign + "\n")
 	}
 }

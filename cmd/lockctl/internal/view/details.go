@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/statelock/statelock/cmd/lockctl/internal/console"
+	"github.com/statelock/statelock/internal/record"
 	"github.com/statelock/statelock/lock"
 )
 
@@ -73,6 +74,8 @@ func recordRows(r lock.Record, now time.Time) (rows [][]console.Cell) {
 	add("Version:", r.Info.Version)
 	add("Created:", timeAndAge(r.Info.Created, now))
 	switch {
+	case r.Lease > 0 && record.IsManual(r.Info):
+		add("Lease:", fmt.Sprintf("%v, not renewed: its end is %s", r.Lease, Time(r.Written.Add(r.Lease))))
 	case r.Lease > 0:
 		add("Lease:", fmt.Sprintf("%v, last renewed %s", r.Lease, cmp.Or(timeAndAge(r.Written, now), "at an unknown time")))
 	case r.Status != lock.StatusSealed:
@@ -81,11 +84,23 @@ func recordRows(r lock.Record, now time.Time) (rows [][]console.Cell) {
 	return rows
 }
 
+// SignOfLife returns a sentence if r's holder is renewing its lease, and otherwise "".
+func SignOfLife(r lock.Record, now time.Time) string {
+	age := now.Sub(r.Written)
+	if r.Status != lock.StatusHeld || r.Lease == 0 || age > r.Lease || record.IsManual(r.Info) {
+		return ""
+	}
+	return "Its holder is alive, or was " + Duration(age) + " ago, when it renewed its lease."
+}
+
+// Time returns t in UTC, to the second.
+func Time(t time.Time) string { return t.UTC().Format("2006-01-02 15:04:05 UTC") }
+
 func timeAndAge(t, now time.Time) string {
 	if t.IsZero() {
 		return ""
 	}
-	stamp := t.UTC().Format("2006-01-02 15:04:05 UTC")
+	stamp := Time(t)
 	if t.Sub(now) > time.Minute {
 		return stamp + " (in the future: one of the clocks is wrong)"
 	}

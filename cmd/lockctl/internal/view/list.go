@@ -80,7 +80,9 @@ func (l List) fields(e lock.Entry, dir string) listedLock {
 		who, id = who+", "+e.Records[1].Info.Who, id+", "+e.Records[1].Info.ID
 	}
 	remark := ""
-	if e.Status() == lock.StatusHeld && r.Lease > 0 {
+	if _, frozen := record.FrozenUntil(r); frozen && e.Status() == lock.StatusHeld {
+		remark = " (frozen)"
+	} else if e.Status() == lock.StatusHeld && r.Lease > 0 {
 		remark = " (live)"
 	}
 	return listedLock{

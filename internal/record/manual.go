@@ -1,0 +1,21 @@
+package record
+
+import (
+	"strings"
+	"time"
+
+	"github.com/statelock/statelock/lock"
+)
+
+// ManualOperation starts the Operation of every lock that lockctl lock takes.
+const ManualOperation = "lockctl lock"
+
+// IsManual reports whether lockctl lock took a lock. No process stands behind such a lock.
+// If it has a lease, nobody renews it, and its expiry does not mean that a run has died.
+func IsManual(info lock.Info) bool { return strings.HasPrefix(info.Operation, ManualOperation) }
+
+// FrozenUntil returns the end of a lock of lockctl lock --for, unless r is another kind
+// of lock or has expired.
+func FrozenUntil(r lock.Record) (end time.Time, frozen bool) {
+	return r.Written.Add(r.Lease), IsManual(r.Info) && r.Lease > 0 && r.Status == lock.StatusHeld
+}
