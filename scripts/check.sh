@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
-# Usage: check.sh STAGE...   where STAGE is lint, test or compose.
-# Installs the pinned programs and runs the stages. What cannot be installed is
-# left out and listed at the end; where CI is set, that is a failure.
+# Usage: check.sh STAGE...   where STAGE is quick, lint, test, long or compose.
+# Each stage but quick needs the pinned programs, and installs them.
+# What cannot be installed is left out and listed at the end; where CI is set, that is a failure.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -38,33 +38,59 @@ use_race_detector() {
   fi
 }
 
+install_tools() {
+  if ! "${as_released[@]}" scripts/install-tools.sh "$@" && [ -n "${CI:-}" ]; then
+    echo "CI is set, so a program that could not be installed fails the run." >&2
+    exit 1
+  fi
+}
+
+# With -short, a test skips if it needs a pinned program or a build of lockctl.
+# Most suites under test have no other tests, so they are not even linked.
+stage_quick() {
+  local packages=(./lock/... ./backend/... ./internal/... ./cmd/... ./examples/... ./test/imports ./test/sim)
+  run "${as_released[@]}" go test -short "${test_flags[@]}" "${packages[@]}"
+}
+
 stage_lint() {
-  run "${as_released[@]}" go vet ./...
+  install_tools
+  run "${as_released[@]}" go vet -tags long ./...
   if has lint "golangci-lint, actionlint and the check of docker-compose.yml"; then
     run "${as_released[@]}" scripts/lint-go.sh
-    run .tools/lint/bin/actionlint .github/workflows/*.yml
+    run .tools/lint/bin/actionlint -shellcheck .tools/release/bin/shellcheck .github/workflows/*.yml
     run .tools/lint/bin/docker-compose config -q
+  fi
+  if has release "shellcheck"; then
+    run .tools/release/bin/shellcheck scripts/*.sh .ci/run
   fi
   if has go "the check that the exported API has not changed incompatibly"; then
     run "${as_released[@]}" scripts/api.sh check
   fi
 }
 
-stage_test() {
-  local servers=yes
-  has main "tests with MinIO, Terraform, OpenTofu and Terragrunt" || servers=no
-  has dynalite "tests with the DynamoDB emulator" || servers=no
+# run_tests FLAG... runs every package's tests.
+run_tests() {
+  has main "tests with MinIO, Terraform, OpenTofu and Terragrunt" || true
+  has dynalite "tests with the DynamoDB emulator" || true
+  has moto "tests of the AWS path" || true
+  has provider-local "tests with a provider" || true
   has old "tests with MinIO 2024.02 and Terraform 1.5.7" || true
   has stores "tests with SeaweedFS and Garage" || true
+  has release "tests of the release and its installers" || true
   use_race_detector
-  local go_test=(go test "${test_flags[@]}" "$race_flag" -vet=off -exec "$(printf "'%s' " "${as_released[@]}")")
-  # The slowest suites go first, so that none is left to run alone.
-  run "${go_test[@]}" ./test/operator ./test/minio ./test/... ./...
-  if [ $servers = yes ]; then
-    # The path that the compose stage takes, with no need for Docker.
-    run go run "$race_flag" ./internal/testbed/withservers "${go_test[@]}" \
-      -run 'TestSharedUsesGivenEndpoints|TestEveryLockerConforms' ./internal/testbed ./test/minio
-  fi
+  # The suites go first, so that none is left to run alone at the end.
+  run go test "${test_flags[@]}" "$race_flag" -vet=off -exec "$(printf "'%s' " "${as_released[@]}")" "$@" ./test/... ./...
+}
+
+stage_test() {
+  install_tools
+  run_tests
+}
+
+stage_long() {
+  install_tools long
+  has provider-aws "tests with the AWS provider" || true
+  run_tests -tags long -timeout 2h
 }
 
 stage_compose() {
@@ -72,10 +98,11 @@ stage_compose() {
     echo "make test-compose needs a running Docker engine with Compose. make test needs neither." >&2
     exit 1
   fi
+  install_tools
   has main "tests that start a MinIO of their own" || true
   use_race_detector
   trap 'docker compose down --volumes' EXIT
-  if ! run docker compose up --detach --wait; then
+  if ! run docker compose up --build --detach --wait; then
     docker compose logs
     exit 1
   fi
@@ -84,11 +111,6 @@ stage_compose() {
   export STATELOCK_TEST_S3_ENDPOINT STATELOCK_TEST_DYNAMODB_ENDPOINT
   run go test "${test_flags[@]}" "$race_flag" -count=1 ./test/minio/...
 }
-
-if ! "${as_released[@]}" scripts/install-tools.sh && [ -n "${CI:-}" ]; then
-  echo "CI is set, so a program that could not be installed fails the run." >&2
-  exit 1
-fi
 
 for stage in "$@"; do
   "stage_$stage"

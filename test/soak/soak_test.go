@@ -1,3 +1,5 @@
+//go:build long
+
 // Package soak_test has many processes add to one counter while things break.
 package soak_test
 

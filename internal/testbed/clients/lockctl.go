@@ -17,8 +17,12 @@ import (
 var buildEnv = os.Environ()
 
 // BuildLockctl builds cmd/lockctl once for this test binary, and returns the program's path.
+// With -short it skips the test.
 func BuildLockctl(t testing.TB) string {
 	t.Helper()
+	if testing.Short() {
+		t.Skip("-short leaves out the tests that build lockctl")
+	}
 	path, err := buildLockctl()
 	if err != nil {
 		t.Fatal(err)

@@ -64,9 +64,13 @@ func Root() (string, error) {
 
 // Path returns the absolute path of the pinned p. Where that is not installed
 // it skips the test, or fails it if CI is set. It never looks on PATH, since
-// tests depend on the version.
+// tests depend on the version. With -short it always skips, so that "make quick" is
+// the same on every machine.
 func Path(t testing.TB, p Program) string {
 	t.Helper()
+	if testing.Short() {
+		t.Skipf("-short leaves out the tests that need .tools/%s", p)
+	}
 	path, err := pinned(p)
 	if err != nil {
 		if os.Getenv("CI") != "" {

@@ -1,0 +1,6 @@
+//go:build long
+
+package testbed
+
+// Long says whether the build tag "long" is set.
+const Long = true
