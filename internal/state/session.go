@@ -52,7 +52,8 @@ type changeInFlight struct {
 
 // Session starts on a state whose lock is held.
 func (s *Store) Session(key string, hold Lock) *Session {
-	return &Session{store: s, hold: hold, key: key, turn: make(chan struct{}, 1), unsure: map[fingerprint]bool{}}
+	own := *s // Inherit replaces its Objects.
+	return &Session{store: &own, hold: hold, key: key, turn: make(chan struct{}, 1), unsure: map[fingerprint]bool{}}
 }
 
 // exclusively runs do alone, with a context that also ends with the hold.

@@ -4,13 +4,16 @@ package cli_test
 
 import (
 	"fmt"
+	"net/http"
 	"strings"
 	"testing"
 
+	"github.com/aws/aws-sdk-go-v2/service/s3"
 	"github.com/aws/aws-sdk-go-v2/service/s3/types"
 
 	"github.com/statelock/statelock/internal/testbed"
 	"github.com/statelock/statelock/internal/testbed/clients"
+	"github.com/statelock/statelock/internal/testbed/faultproxy"
 	"github.com/statelock/statelock/internal/testbed/tools"
 )
 
@@ -30,6 +33,15 @@ func (b *sandbox) putVersion(body string) (id string) {
 	b.Helper()
 	testbed.Must(b, b.PutObject(key, body))
 	return b.newestVersion()
+}
+
+// restore runs lockctl restore on the state's s3:// address, with the flag that names its locks.
+func (b *sandbox) restore(code int, args ...string) clients.Result {
+	b.Helper()
+	if b.Mode == clients.Lockfile {
+		args = append(args, "--mode", "s3")
+	}
+	return b.RunCommand(code, "restore", key, args...)
 }
 
 func stateBody(lineage string, serial int) string {
@@ -65,8 +77,8 @@ func TestTerraformPlansAtOnceOnARestoredState(t *testing.T) {
 		// With a table, the digest of the deleted state stays behind.
 		second := b.newestVersion()
 		testbed.Must(b, b.deleteObject(key))
-		testbed.WantText(b, b.RunCommand(1, "restore", key, "--version", b.newestVersion(), "--yes").Stderr, "marker of a deletion")
-		b.RunCommand(0, "restore", key, "--version", second, "--yes")
+		testbed.WantText(b, b.restore(1, "--version", b.newestVersion(), "--yes").Stderr, "marker of a deletion")
+		b.restore(0, "--version", second, "--yes")
 		c.MustRun(b, "plan", "-detailed-exitcode", "-var=value=second-secret")
 	})
 }
@@ -77,19 +89,19 @@ func TestRestoreRefusesWhatIsNotThisStatesPast(t *testing.T) {
 	junk, foreign := b.putVersion(`{"password": "hunter2"}`), b.putVersion(stateBody("other", 7))
 	own := b.putVersion(stateBody("own", 2))
 	for version, complaint := range map[string]string{junk: "not a state", foreign: "--force", "nothing": "no such version", "null": "no such version"} {
-		testbed.WantText(b, b.RunCommand(1, "restore", key, "--version", version, "--yes").Stderr, complaint)
+		testbed.WantText(b, b.restore(1, "--version", version, "--yes").Stderr, complaint)
 	}
-	b.RunCommand(2, "restore", key, "--yes")
-	b.RunCommand(2, "restore", key, "--version", own)
+	b.restore(2, "--yes")
+	b.restore(2, "--version", own)
 	id := b.lock(key)
-	b.RunCommand(75, "restore", key, "--version", own, "--yes")
-	testbed.WantText(b, b.RunCommand(0, "restore", key, "--version", own+"\n", "--dry-run").Stdout, "serial 3")
+	b.restore(75, "--version", own, "--yes")
+	testbed.WantText(b, b.restore(0, "--version", own+"\n", "--dry-run").Stdout, "serial 3")
 	b.RunCommand(0, "unlock", key, "--id", id)
 	testbed.Equal(b, "the current version", b.newestVersion(), own)
 
-	forced := b.RunCommand(0, "restore", key, "--version", foreign, "--yes", "--force", "--json")
+	forced := b.restore(0, "--version", foreign, "--yes", "--force", "--json")
 	testbed.WantText(b, forced.Stdout, `"version_serial": 7`, `"current_serial": 2`, `"new_serial": 8`, `"added": []`, `"restored": true`,
-		`"undo": "lockctl restore `+b.URL(key)+" --version "+own+` --force"`)
+		`"undo": "lockctl restore `+b.URL(key)+" --version "+own+` --force --mode s3"`)
 	testbed.Equal(b, "the state", b.Object(key), stateBody("other", 8))
 	testbed.Equal(b, "the writer", b.history(key)[0].Operation, "lockctl restore")
 }
@@ -138,7 +150,7 @@ func TestAnEncryptedStateIsRestoredAsItIs(t *testing.T) {
 	c.Apply(b, "one")
 	version, body := b.newestVersion(), b.Object(key)
 	c.Apply(b, "two")
-	testbed.WantText(b, b.RunCommand(0, "restore", key, "--version", version, "--yes").Stderr, "warning", "encrypted", "serial is not raised")
+	testbed.WantText(b, b.restore(0, "--version", version, "--yes").Stderr, "warning", "encrypted", "serial is not raised")
 	testbed.Equal(b, "the state", b.Object(key), body)
 	testbed.Equal(b, "the value", c.Value(b), "one")
 }
@@ -170,12 +182,91 @@ func TestTheUndoCommandWorksForAKeyThatAShellWouldSplit(t *testing.T) {
 	testbed.WantText(b, b.Object(odd), `"serial":4`, `"type":"t"`)
 }
 
-func TestRestoreWarnsOfPlainTextOverAnEncryptedState(t *testing.T) {
+func TestPlainTextOverAnEncryptedStateNeedsForce(t *testing.T) {
 	t.Parallel()
 	b := versionedSandbox(t, clients.Lockfile)
-	plain := b.putVersion(stateBody("a", 1))
-	b.putVersion(`{"serial": 2, "lineage": "a", "encrypted_data": "AAAA"}`)
-	testbed.WantText(b, b.RunCommand(0, "restore", key, "--version", plain, "--dry-run").Stderr, "stored in plain text")
+	const encrypted = `{"serial": 2, "lineage": "a", "encrypted_data": "AAAA"}`
+	plain, sealed := b.putVersion(stateBody("a", 1)), b.putVersion(encrypted)
+	testbed.WantText(b, b.restore(1, "--version", plain, "--yes").Stderr, "plain text", "--force")
+	testbed.Equal(b, "the state", b.Object(key), encrypted)
+	testbed.WantText(b, b.restore(0, "--version", plain, "--yes", "--force").Stderr, "stored in plain text")
+	testbed.WantText(b, b.restore(0, "--version", sealed, "--yes").Stdout, " --force")
+}
+
+func TestRestoreOfAnAddressMustBeToldWhichLocksToTake(t *testing.T) {
+	t.Parallel()
+	b := versionedSandbox(t, clients.Lockfile)
+	old := b.putVersion(stateBody("a", 1))
+	b.putVersion(stateBody("a", 2))
+	testbed.WantText(b, b.RunCommand(0, "history", key).Stderr, "lockctl restore", "--table", "--mode s3")
+	testbed.WantText(b, b.RunCommand(2, "restore", key, "--version", old, "--yes").Stderr, "--table", "--mode s3")
+	testbed.WantText(b, b.RunCommand(0, "restore", key, "--version", old, "--dry-run").Stderr, "warning", "--table")
+	testbed.Equal(b, "the state", b.Object(key), stateBody("a", 2))
+	b.RunCommand(0, "restore", key, "--version", old, "--yes", "--backend-config", "use_lockfile=true")
+}
+
+// putProtected stores a state under the test bed's KMS key, with one tag.
+func (b *sandbox) putProtected(serial int, tag string) (id string) {
+	b.Helper()
+	testbed.Must(b, b.PutObject(key, stateBody("a", serial), func(in *s3.PutObjectInput) {
+		in.ServerSideEncryption, in.SSEKMSKeyId, in.Tagging = types.ServerSideEncryptionAwsKms, new(testbed.KMSKeyID), &tag
+	}))
+	return b.newestVersion()
+}
+
+// protection returns the current state's encryption and tags.
+func (b *sandbox) protection() string {
+	b.Helper()
+	client := b.Servers.S3.S3Client(b)
+	head, err := client.HeadObject(b.Context(), &s3.HeadObjectInput{Bucket: &b.Bucket, Key: new(key)})
+	testbed.Must(b, err)
+	tags, err := client.GetObjectTagging(b.Context(), &s3.GetObjectTaggingInput{Bucket: &b.Bucket, Key: new(key)})
+	testbed.Must(b, err)
+	found := string(head.ServerSideEncryption)
+	for _, tag := range tags.TagSet {
+		found += " " + *tag.Key + "=" + *tag.Value
+	}
+	return found
+}
+
+func TestRestoreKeepsTheStatesEncryptionAndTags(t *testing.T) {
+	t.Parallel()
+	b := versionedSandbox(t, clients.Lockfile)
+	plain, tagged := b.putVersion(stateBody("a", 1)), b.putProtected(2, "team=old")
+	b.putProtected(3, "team=a%20b")
+	b.restore(0, "--version", plain, "--yes")
+	testbed.Equal(b, "what it takes from the replaced state", b.protection(), "aws:kms team=a b")
+	b.restore(0, "--version", plain, "--yes", "--backend-config", "encrypt=true", "--backend-config", `state_tags={own="1"}`)
+	testbed.Equal(b, "the target's own settings", b.protection(), "AES256 own=1")
+
+	testbed.Must(b, b.deleteObject(key))
+	b.restore(0, "--version", tagged, "--yes")
+	testbed.Equal(b, "a deleted state", b.protection(), "aws:kms team=old")
+	b.putVersion("damaged")
+	b.restore(0, "--version", tagged, "--yes")
+	testbed.Equal(b, "a state that was overwritten in plain text", b.protection(), "aws:kms")
+}
+
+func TestRestoreGoesOnWithoutTagsButNeverWithoutEncryption(t *testing.T) {
+	t.Parallel()
+	b := versionedSandbox(t, clients.Lockfile)
+	old, proxy := b.putVersion(stateBody("a", 1)), b.ProxyS3()
+	denied := faultproxy.Reply{Status: http.StatusForbidden, Code: "AccessDenied"}
+	for permission, match := range map[string]faultproxy.Matcher{
+		"s3:GetObjectTagging": func(r faultproxy.Request) bool { return r.Query.Has("tagging") },
+		"s3:PutObjectTagging": faultproxy.HasHeader("X-Amz-Tagging"),
+	} {
+		b.putProtected(2, "team=a")
+		rule := proxy.Add(faultproxy.Rule{Match: match, Times: faultproxy.Always, Do: faultproxy.Answer(denied)})
+		testbed.WantText(b, b.restore(0, "--version", old, "--yes").Stderr, "warning", permission)
+		testbed.Equal(b, "without "+permission, b.protection(), "aws:kms")
+		rule.Remove()
+	}
+	current := b.putProtected(9, "team=a")
+	denied.Message = "not authorized to perform: kms:GenerateDataKey"
+	proxy.Add(faultproxy.Rule{Match: faultproxy.HasHeader("X-Amz-Server-Side-Encryption"), Times: faultproxy.Always, Do: faultproxy.Answer(denied)})
+	testbed.WantText(b, b.restore(1, "--version", old, "--yes").Stderr, testbed.KMSKeyID, "allow kms:GenerateDataKey")
+	testbed.Equal(b, "the current version", b.newestVersion(), current)
 }
 
 func TestARestoreInterruptedAtItsQuestionFreesTheLock(t *testing.T) {
@@ -192,11 +283,11 @@ func TestAStateFromBeforeVersioningHasAnUndoOnlyOnceVersioningIsOn(t *testing.T)
 	t.Parallel()
 	b := newSandbox(t, clients.Lockfile)
 	b.putVersion(stateBody("a", 1))
-	if shown := b.RunCommand(0, "restore", key, "--version", "null", "--yes"); strings.Contains(shown.Stdout, "To undo") {
+	if shown := b.restore(0, "--version", "null", "--yes"); strings.Contains(shown.Stdout, "To undo") {
 		t.Errorf("the replaced state is not kept, but it says:\n%s", shown.Output)
 	}
 	b.setVersioning(types.BucketVersioningStatusEnabled)
-	restore := b.Command("restore", key, "--version", "null", "--yes")
+	restore := b.Command("restore", key, "--version", "null", "--yes", "--mode", "s3")
 	shown := clients.WantExit(b, 0, clients.Run(b, restore))
 	clients.WantExit(b, 0, b.runPrinted(strings.TrimSuffix(shown.Stdout, "\n")+" --yes", "To undo: ", restore))
 	testbed.Equal(b, "the state", b.Object(key), stateBody("a", 4))

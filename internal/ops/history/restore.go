@@ -100,6 +100,11 @@ func (r Restoration) OtherLineage() bool {
 	return r.Current != nil && r.Current.Lineage != r.Wanted.Lineage
 }
 
+// Decrypts reports whether plain text would replace a state that OpenTofu has encrypted.
+func (r Restoration) Decrypts() bool {
+	return r.Current != nil && r.Current.Encrypted && !r.Wanted.Encrypted
+}
+
 // Content returns the bytes to store: the wanted version's, with the new serial unless they are encrypted.
 func (r Restoration) Content() ([]byte, error) {
 	if r.Wanted.Encrypted {

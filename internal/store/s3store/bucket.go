@@ -117,6 +117,8 @@ type request struct {
 	bucket *Bucket
 	// versionID is set for a read of another version than the current one.
 	versionID *string
+	// kmsKeyID is set for an upload that names a KMS key.
+	kmsKeyID *string
 }
 
 // request prepares a call that needs the IAM action on key, or on the bucket if key

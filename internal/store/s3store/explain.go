@@ -29,6 +29,8 @@ func (c *request) explain(err error) error {
 	switch {
 	case code == "MaxVersionsExceeded":
 		return c.atVersionCap()
+	case code == "InvalidObjectState":
+		return c.archived()
 	case needsCustomerKey.MatchString(message) && c.bucket.opts.CustomerKey == "":
 		return fmt.Errorf("%s is encrypted with a customer's key (SSE-C), and none was given; "+
 			"set encrypt = true, and that key as sse_customer_key or AWS_SSE_CUSTOMER_KEY", object)
@@ -60,6 +62,17 @@ func (c *request) atVersionCap() error {
 		"%s, and let a lifecycle rule expire them from now on (see docs/reference/stores.md)", text.Escape(c.Resource), remedy)
 }
 
+// archived gives the command that asks for a readable copy. Intelligent-Tiering refuses a number of days.
+func (c *request) archived() error {
+	bucket := c.bucket.opts.Bucket
+	words := []string{"aws", "s3api", "restore-object", "--bucket", bucket, "--key", strings.TrimPrefix(c.Resource, c.bucket.url("")+"/")}
+	if c.versionID != nil {
+		words = append(words, "--version-id", *c.versionID)
+	}
+	return fmt.Errorf("%w, so it cannot be read until S3 has retrieved it, which can take hours; ask for that with: %s (in Intelligent-Tiering, give '{}' for Days=7)",
+		ErrArchived, text.Command(append(words, "--restore-request", "Days=7")...))
+}
+
 func (c *request) noCustomerKey() error {
 	return fmt.Errorf("%s is not encrypted with a customer's key (SSE-C), but one was given; "+
 		"remove sse_customer_key and AWS_SSE_CUSTOMER_KEY, or first copy the object onto itself with that key", text.Escape(c.Resource))
@@ -80,6 +93,8 @@ func (c *request) kmsFailure(err error) error {
 	if c.Action == "s3:PutObject" {
 		if key = "the bucket's default KMS key"; c.bucket.opts.KMSKeyID != "" {
 			key = fmt.Sprintf("the KMS key %q (kms_key_id)", c.bucket.opts.KMSKeyID)
+		} else if c.kmsKeyID != nil {
+			key = fmt.Sprintf("the KMS key %q, which the state was encrypted with,", *c.kmsKeyID)
 		}
 	}
 	return fmt.Errorf("%s cannot be used; %s: %w", key, awscall.KMSRemedy(err), failure)

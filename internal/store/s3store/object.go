@@ -32,6 +32,8 @@ type Upload struct {
 	// IfMatch is the ETag that the object must have.
 	IfMatch string
 
+	// encryption applies unless the bucket's options set one.
+	encryption encryption
 	// moving, unless nil, is called each time that a part of Data is sent.
 	moving func()
 }
@@ -62,7 +64,7 @@ func (b *Bucket) Put(ctx context.Context, u Upload) (string, error) {
 func (b *Bucket) putOnce(ctx context.Context, u Upload, headers integrity) (string, error) {
 	in, alsoNeeds := b.putInput(u, headers)
 	call := b.request("s3:PutObject", u.Key)
-	call.AlsoNeeds = strings.Join(alsoNeeds, " or ")
+	call.AlsoNeeds, call.kmsKeyID = strings.Join(alsoNeeds, " or "), in.SSEKMSKeyId
 	out, err := b.client.PutObject(ctx, in, call.Options)
 	switch {
 	case err == nil && aws.ToString(out.ETag) == "":
@@ -113,6 +115,8 @@ func (b *Bucket) putInput(u Upload, headers integrity) (in *s3.PutObjectInput, a
 		in.SSECustomerAlgorithm, in.SSECustomerKey, in.SSECustomerKeyMD5 = b.customerKey.algorithm, b.customerKey.key, b.customerKey.md5
 	case b.opts.Encrypt:
 		in.ServerSideEncryption = types.ServerSideEncryptionAes256
+	default:
+		in.ServerSideEncryption, in.SSEKMSKeyId, in.BucketKeyEnabled = u.encryption.algorithm, u.encryption.kmsKeyID, u.encryption.bucketKey
 	}
 	if in.ACL != "" {
 		alsoNeeds = append(alsoNeeds, "s3:PutObjectAcl")
@@ -149,6 +153,10 @@ type Download struct {
 	Size int64
 	// Modified and ReadAt are by the store's clock, and zero if it did not send them.
 	Modified, ReadAt time.Time
+
+	encryption encryption
+	tagCount   int32
+	versionID  string
 }
 
 // Get passes the object to consume, unless there is none. A failure of consume
@@ -170,6 +178,7 @@ func (c *request) get(ctx context.Context, key string, consume func(Download) er
 		return c.WrongServer()
 	}
 	object := Download{Body: out.Body, ETag: *out.ETag, Size: aws.ToInt64(out.ContentLength), Modified: aws.ToTime(out.LastModified)}
+	object.encryption, object.tagCount, object.versionID = c.bucket.encryptionOf(out), aws.ToInt32(out.TagCount), aws.ToString(out.VersionId)
 	object.ReadAt, _ = http.ParseTime(c.Header("Date"))
 	if err := consume(object); err != nil {
 		return c.Classify(err)

@@ -21,10 +21,13 @@ const (
 )
 
 // States is the state.Objects of a Bucket.
-type States struct{ bucket *Bucket }
+type States struct {
+	bucket    *Bucket
+	inherited inheritance
+}
 
 // States returns the bucket as a store of states.
-func (b *Bucket) States() States { return States{b} }
+func (b *Bucket) States() States { return States{bucket: b} }
 
 // SetStateTags sets the tags of the states that are written. Call it before the first request.
 func (b *Bucket) SetStateTags(tags map[string]string) { b.stateTags = maps.Clone(tags) }
@@ -91,7 +94,7 @@ func (s States) put(ctx context.Context, u Upload) (string, error) {
 	ctx, alive, stop := untilStalled(ctx, stallTimeout+time.Duration(len(u.Data)/settleRate)*time.Second)
 	defer stop()
 	u.Tags, u.moving = s.bucket.stateTags, alive
-	return s.bucket.Put(ctx, u)
+	return s.inherited.put(ctx, s.bucket, u)
 }
 
 // Delete implements state.Objects.

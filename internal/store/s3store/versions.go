@@ -2,6 +2,7 @@ package s3store
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -24,6 +25,8 @@ const NullVersion = "null"
 var (
 	// ErrNoVersion means that a version does not exist, or no longer does.
 	ErrNoVersion = errors.New("there is no such version")
+	// ErrArchived means that a version is in a storage class, such as Glacier, from which it cannot be read at once.
+	ErrArchived = errors.New("the version is archived")
 	// ErrRetained is Object Lock's refusal to delete a version.
 	ErrRetained = errors.New("the version is under Object Lock")
 )
@@ -47,9 +50,7 @@ func (b *Bucket) ReadVersion(ctx context.Context, v Version, limit int64) ([]byt
 		ctx, alive, stop := untilStalled(ctx, stallTimeout)
 		defer stop()
 		var body *bytes.Buffer
-		call := b.readRequest(v.Key)
-		call.Action, call.versionID = "s3:GetObjectVersion", &v.ID
-		err := call.get(ctx, v.Key, func(object Download) error {
+		err := b.versionRequest(v).get(ctx, v.Key, func(object Download) error {
 			body = bytes.NewBuffer(make([]byte, 0, max(0, min(object.Size, limit))+bytes.MinRead))
 			_, err := body.ReadFrom(io.LimitReader(progress{object.Body, alive}, limit))
 			return err
@@ -62,6 +63,27 @@ func (b *Bucket) ReadVersion(ctx context.Context, v Version, limit int64) ([]byt
 		}
 		return body.Bytes(), nil
 	})
+}
+
+func (b *Bucket) versionRequest(v Version) *request {
+	call := b.readRequest(v.Key)
+	if v.ID != "" {
+		call.Action, call.versionID = "s3:GetObjectVersion", &v.ID
+	}
+	return call
+}
+
+// KeptVersion returns the ID of the current version of the object at key, if the bucket is
+// known to keep that version once it is replaced. Otherwise it returns "".
+func (b *Bucket) KeptVersion(ctx context.Context, key string) string {
+	current, _ := b.describe(ctx, Version{Key: key})
+	if id := cmp.Or(current.versionID, NullVersion); id != NullVersion {
+		return id
+	}
+	if status, _ := b.Versioning(ctx); status == VersioningEnabled && current.ETag != "" {
+		return NullVersion
+	}
+	return ""
 }
 
 // Object Lock's refusal has no code of its own. AWS calls it a denial, and MinIO a bad request.

@@ -159,6 +159,9 @@ func advise(ctx context.Context, env *cli.Env, t *target.Target, s *engine.Backe
 	}
 	if version := beforeLastChange(log.Rows); version != "" && !env.JSON {
 		env.Console.Aside("To go back to before the last change: " + t.Command("restore", "--version", version) + "\n")
+		if t.CheckLockIsKnown() != nil {
+			env.Console.Aside("Add --table TABLE if the state's backend has a dynamodb_table, and --mode s3 if it has none.\n")
+		}
 	}
 }
 

@@ -57,7 +57,7 @@ lockctl history lists the versions.`,
 	f.StringVar(&o.version, "version", "", "the `VERSION` to bring back, as lockctl history shows it")
 	f.BoolVar(&o.dryRun, "dry-run", false, "show what would change, and take no lock")
 	f.BoolVarP(&o.yes, "yes", "y", false, "do not ask")
-	f.BoolVar(&o.force, "force", false, "restore a version of another lineage")
+	f.BoolVar(&o.force, "force", false, "restore a version of another lineage, or a plain one over an encrypted state")
 	cli.AddWaitFlags(cmd, &o.request)
 	return cmd
 }
@@ -80,6 +80,11 @@ func run(ctx context.Context, o *options) error {
 		return err
 	}
 	defer s.Close()
+	if err := t.CheckLockIsKnown(); err != nil && o.dryRun {
+		o.Console.Warn(err.Error())
+	} else if err != nil {
+		return err
+	}
 	// A version never changes, so a wrong one is refused before anyone is kept waiting.
 	wanted, err := history.Fetch(ctx, s.Bucket(), t.Key, o.version)
 	if errors.Is(err, s3store.ErrNoVersion) || errors.Is(err, s3store.ErrNoVersions) || errors.Is(err, state.ErrNotState) {
@@ -134,6 +139,9 @@ func (j job) restore(ctx context.Context, session *state.Session) error {
 	if err != nil {
 		return err
 	}
+	if err := session.Inherit(ctx, j.wanted.ID); err != nil {
+		return err
+	}
 	if !j.yes {
 		j.Console.Aside(result.text(j.Console) + "\n")
 	}
@@ -146,7 +154,7 @@ func (j job) restore(ctx context.Context, session *state.Session) error {
 	result.Restored = true
 	if result.Replaced != "" {
 		flags := []string{"--version", result.Replaced}
-		if plan.OtherLineage() {
+		if plan.OtherLineage() || j.wanted.Encrypted && !plan.Current.Encrypted {
 			flags = append(flags, "--force")
 		}
 		result.Undo = j.target.Command("restore", flags...)
@@ -171,16 +179,22 @@ func (j job) plan(ctx context.Context, current []byte) (history.Restoration, res
 			Advice: "If the state was deleted and begun anew, or replaced by mistake, pass --force.",
 		}
 	}
+	if plan.Decrypts() && !j.force {
+		return plan, result{}, cli.AdvisedError{
+			Err:    fmt.Errorf("the current state is encrypted and version %s is not, so its secrets would be stored in plain text", j.version),
+			Advice: "Choose an encrypted version or, to store this one all the same, pass --force.",
+		}
+	}
 	out := resultOf(j.target, plan)
 	switch {
 	case plan.Damaged:
 		j.Console.Warn("what is at this key now is not a state, so restore cannot bring it back")
 	case plan.Current == nil:
 		j.Console.Say("there is no state at this key now, so there will be none to go back to")
-	case j.keeps(ctx, plan.Current.Version):
-		out.Replaced = plan.Current.ID
 	default:
-		j.Console.Warn("the current state was written without versioning and may be lost for good; save it first with terraform state pull")
+		if out.Replaced = j.backend.Bucket().KeptVersion(ctx, j.target.Key); out.Replaced == "" {
+			j.Console.Warn("the current state was written without versioning and may be lost for good; save it first with terraform state pull")
+		}
 	}
 	j.warn(plan)
 	return plan, out, nil
@@ -190,7 +204,7 @@ func (j job) plan(ctx context.Context, current []byte) (history.Restoration, res
 func (j job) warn(plan history.Restoration) {
 	if j.wanted.Encrypted {
 		j.Console.Warn("that version is encrypted, so it is stored as it is: its serial is not raised, and a plan that was saved from it can be applied again")
-	} else if plan.Current != nil && plan.Current.Encrypted {
+	} else if plan.Decrypts() {
 		j.Console.Warn("the current state is encrypted and that version is not, so it is stored in plain text")
 	}
 	if plan.SerialErr != nil {
@@ -199,22 +213,8 @@ func (j job) warn(plan history.Restoration) {
 	if plan.Changes == nil {
 		j.Console.Warn("the resources cannot be compared, since one of the states is encrypted or in an unknown format")
 	}
-	switch t := j.target; {
-	case t.Mode != protocol.ModeS3:
-	case t.Config.DynamoDBTable != "":
+	if t := j.target; t.Mode == protocol.ModeS3 && t.Config.DynamoDBTable != "" {
 		j.Console.Warn("table " + t.Config.DynamoDBTable + " is left out, so its lock is not taken; if it has a digest, " +
 			"Terraform refuses the restored state until you run: " + t.StateCommand("migrate repair"))
-	case t.Dir == "" && j.Flags.Mode == "":
-		j.Console.Warn("if this state's backend has a dynamodb_table, pass --table, " +
-			"or the lock there is not taken, the digest goes stale and Terraform refuses the state")
 	}
-}
-
-// keeps reports whether the bucket is known to keep v once it is replaced.
-func (j job) keeps(ctx context.Context, v s3store.Version) bool {
-	if v.ID != s3store.NullVersion {
-		return true
-	}
-	status, _ := j.backend.Bucket().Versioning(ctx)
-	return status == s3store.VersioningEnabled
 }
