@@ -26,6 +26,8 @@ type acquisition struct {
 	started retry.Instant
 	wait    time.Duration
 	terms   Terms
+	// marked is set once Terms.TakeOver has changed the operation.
+	marked bool
 	// needSwap is set when the holder will rely on conditional overwrites.
 	needSwap bool
 	// answered is set once a store has answered at all, which shows that its address is
@@ -126,7 +128,7 @@ func (a *acquisition) take(ctx context.Context, c *claim) error {
 		if vanished >= maxVanished {
 			return a.noHolderError(c, readErr)
 		}
-		if err := a.askToTakeOver(c); err != nil {
+		if err := a.askToTakeOver(ctx, c); err != nil {
 			return err
 		}
 
@@ -148,7 +150,7 @@ func (a *acquisition) take(ctx context.Context, c *claim) error {
 // nextWrite returns a create if the last read found nothing, and otherwise a swap that
 // replaces what it found: an expired record, or an outdated one of ours.
 func (a *acquisition) nextWrite(c *claim) write {
-	w := write{Record: c.draft, ifRevision: c.seen.Revision, replaced: c.seen.Record}
+	w := write{Record: c.draft, ifRevision: c.seen.Revision, replaced: c.seen.Object}
 	if c.held() {
 		w = c.rewrite(c.revision)
 	}
@@ -173,16 +175,13 @@ func (a *acquisition) noHolderError(c *claim, readErr error) error {
 // when a write lands late. A hold must not begin with a lease that is nearly over.
 func (a *acquisition) renewIfStale(ctx context.Context) error {
 	for range 3 {
-		if !slices.ContainsFunc(a.claims, (*claim).stale) {
+		if !slices.ContainsFunc(a.claims, func(c *claim) bool { return c.stale() || c.hasOldOperation() }) {
 			return nil
 		}
 		// Renew both, the lockfile first. A waiter that saw the lockfile expire takes the
 		// table's record for expired too, until that is written again.
 		for _, c := range a.claims {
-			err := retry.Run(ctx, a.retry, func() error { return c.renew(ctx) })
-			if errors.Is(err, lock.ErrLost) {
-				return errInterrupted
-			} else if err != nil {
+			if err := c.refresh(ctx); err != nil {
 				return err
 			}
 		}
@@ -191,10 +190,22 @@ func (a *acquisition) renewIfStale(ctx context.Context) error {
 		a.claims[0].draft.Lease, a.url(a.key))
 }
 
+// refresh rewrites a record of an attempt that is not complete yet.
+func (c *claim) refresh(ctx context.Context) error {
+	err := retry.Run(ctx, c.retry, func() error { return c.renew(ctx, c.draft.Lease) })
+	if errors.Is(err, lock.ErrLost) {
+		return errInterrupted
+	}
+	return err
+}
+
 // rollBack removes the records of a failed attempt. If it returns an error, the Lock call
 // must end. That includes a delete with no answer from a store that is not trusted, since
 // it could arrive late and remove the record of the next attempt.
 func (a *acquisition) rollBack(ctx context.Context) error {
+	if a.mustLeaveMark() {
+		return &lock.UnknownOutcomeError{ID: a.id(), Err: errMarkLeft}
+	}
 	var errs []error
 	deleteInFlight, warn := false, a.retryWarning(ctx, a.key)
 	for _, c := range slices.Backward(a.claims) {

@@ -19,7 +19,7 @@ type write struct {
 	// ifRevision is the revision that it replaces, or empty for a create.
 	ifRevision string
 	// replaced is the expired record that it takes over, if any.
-	replaced record.Record
+	replaced Object
 	// inFlight is set while the write has had no answer and could still land.
 	inFlight bool
 	// premise is set on a supervised renewal until it is known to have landed in time.
@@ -94,7 +94,7 @@ func (c *claim) put(ctx context.Context, w write, timeout time.Duration) error {
 // rewrite returns our current write again, on condition of ifRevision.
 func (c *claim) rewrite(ifRevision string) write {
 	w := c.current
-	w.ifRevision = ifRevision
+	w.ifRevision, w.Info.Operation = ifRevision, c.draft.Info.Operation
 	return w
 }
 

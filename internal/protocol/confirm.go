@@ -1,6 +1,7 @@
 package protocol
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"math"
@@ -16,10 +17,11 @@ const freshFor = time.Second
 // TimeLeft is how long the holder may still rely on its lease, and zero or less
 // while it has lapsed. Without a lease it is the longest Duration. It sends no request.
 func (h *Hold) TimeLeft() time.Duration {
-	if h.taken.Lease == 0 {
+	status := h.status.get()
+	if h.taken.Lease == 0 || status.suspended() {
 		return math.MaxInt64
 	}
-	return holderShare(h.taken.Lease) - h.locker.clock.Now().AtMostSince(*h.renewed.Load())
+	return holderShare(h.taken.Lease) - h.locker.clock.Now().AtMostSince(status.renewed)
 }
 
 // Confirm returns nil only while the lease has time left, and every store has shown
@@ -27,31 +29,37 @@ func (h *Hold) TimeLeft() time.Duration {
 // round trips keep taking over half a second, two of them stand for that second.
 //
 // While that is so, it sends nothing. Otherwise it asks the stores, once for all
-// callers, and waits through any failure until the hold is confirmed or lost, or ctx ends.
+// callers, and waits through passing failures until the hold is confirmed or lost, or ctx ends.
+// A refusal that will not pass is returned at once: that of a read, or that of a renewal
+// once the lease has lapsed. It is no loss, and a later Confirm may succeed.
 func (h *Hold) Confirm(ctx context.Context) error {
 	var trouble error
 	for {
 		// Taken first, so that a renewal just after the test is not missed.
-		renewal := *h.nextRenewal.Load()
+		status := h.status.get()
 		confirmed := h.confirmed()
 		if err := h.Err(); err != nil || confirmed {
 			return err
 		}
-		if ctx.Err() != nil {
-			return h.unconfirmed(ctx, trouble)
-		}
 		turn := h.asking
 		if h.TimeLeft() <= 0 {
+			if status.refused {
+				return h.locker.refused(h.key, status.trouble)
+			}
 			turn = nil // No read can help: the lease has to be renewed.
+		}
+		if ctx.Err() != nil {
+			return gaveUp(ctx, h.locker.unconfirmed(h.key), cmp.Or(trouble, status.trouble))
 		}
 		select {
 		case turn <- struct{}{}:
-			if err := h.askStores(ctx); ctx.Err() == nil {
-				trouble = err
-			}
+			passing, refusal := h.askStores(ctx)
 			<-turn
-		case <-renewal:
-		case <-h.ctx.Done():
+			if refusal != nil {
+				return cmp.Or(h.Err(), h.locker.refused(h.key, refusal))
+			}
+			trouble = cmp.Or(passing, trouble)
+		case <-status.outdated.Done():
 		case <-ctx.Done():
 		}
 	}
@@ -71,20 +79,40 @@ func (h *Hold) confirmed() bool {
 }
 
 // askStores reads every record once, unless the caller before has done so. It pauses after a failure.
-func (h *Hold) askStores(ctx context.Context) error {
+func (h *Hold) askStores(ctx context.Context) (passing, refusal error) {
 	if h.confirmed() {
-		return nil
+		return nil, nil
 	}
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	defer context.AfterFunc(h.ctx, cancel)()
 
-	clock := h.locker.clock
-	err := join(inParallel(len(h.claims), func(i int) error { return h.checkRecord(ctx, h.claims[i]) })...)
-	if err != nil {
+	passing, refusal = h.locker.askEach(ctx, func(i int) error { return h.checkRecord(ctx, h.claims[i]) })
+	if clock := h.locker.clock; passing != nil && refusal == nil {
 		_ = clock.Sleep(ctx, clock.Between(minPoll, maxPoll)) // The caller sees the end of ctx.
 	}
-	return err
+	return passing, refusal
+}
+
+// askEach calls read for all stores at once, and sorts the failures into those that may pass
+// and those that will not. Credentials that have expired get one fresh try.
+func (l *Locker) askEach(ctx context.Context, read func(store int) error) (passing, refusal error) {
+	refusals := make([]error, len(l.stores))
+	failures := inParallel(len(l.stores), func(i int) error {
+		var first error
+		err := read(i)
+		if retry.FaultOf(err).Expired {
+			first, err = err, read(i)
+		}
+		if retry.Lasting(first, err) {
+			refusals[i] = err
+		}
+		return err
+	})
+	if ctx.Err() != nil {
+		return nil, nil
+	}
+	return join(failures...), join(refusals...)
 }
 
 // checkRecord reads one record once, and ends the hold unless it is ours. It may run
@@ -107,11 +135,17 @@ func (h *Hold) checkRecord(ctx context.Context, c *claim) error {
 	return nil
 }
 
-func (h *Hold) unconfirmed(ctx context.Context, trouble error) error {
-	if latest := h.trouble.Load(); trouble == nil && latest != nil {
-		trouble = *latest
-	}
-	err := fmt.Errorf("the lock on %s could not be confirmed: %w", h.locker.url(h.key), context.Cause(ctx))
+func (l *Locker) unconfirmed(key string) string {
+	return "the lock on " + l.url(key) + " could not be confirmed"
+}
+
+func (l *Locker) refused(key string, refusal error) error {
+	return fmt.Errorf("%s: %w", l.unconfirmed(key), refusal)
+}
+
+// gaveUp is the error of a wait that ctx has ended. trouble is the last failure, if any.
+func gaveUp(ctx context.Context, what string, trouble error) error {
+	err := fmt.Errorf("%s: %w", what, context.Cause(ctx))
 	if trouble != nil {
 		// Only as text: the caller must not take a passing failure for the result.
 		err = fmt.Errorf("%w; the last failure was: %s", err, trouble.Error())

@@ -66,4 +66,4 @@ func holderShare(lease time.Duration) time.Duration { return lease - lease/6 }
 
 // stale reports whether our record has used up over half its lease. It is then renewed
 // before a hold begins with it, and before a delete that may ignore its condition.
-func (c *claim) stale() bool { return c.draft.Lease > 0 && c.age() > c.draft.Lease/2 }
+func (c *claim) stale() bool { return c.current.Lease > 0 && c.age() > c.current.Lease/2 }

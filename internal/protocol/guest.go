@@ -1,6 +1,7 @@
 package protocol
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"math"
@@ -68,16 +69,24 @@ type followedRecord struct {
 	latest, previous Object
 	// leaseEnd is that of the latest record that is known to have landed in time.
 	leaseEnd time.Time
+	// leased is set unless that record, and any that was seen after it, has no lease.
+	leased bool
+	// formerNonces are those of the holders from whom the lock was resumed.
+	formerNonces []string
 }
 
-// continuedBy reports whether found is the same lock, and no earlier write of it. The
-// ID alone would not tell, since a caller may use one ID again and again.
+// continuedBy reports whether found is the same lock, and no earlier write of it. A Resume
+// changes the nonce, and goes on counting the writes.
 func (r followedRecord) continuedBy(found Object) bool {
+	if found.Nonce != r.latest.Nonce && (found.Serial == r.latest.Serial || slices.Contains(r.formerNonces, found.Nonce)) {
+		return false
+	}
 	return isSameLock(r.latest, found) && found.Serial >= r.latest.Serial
 }
 
+// isSameLock compares the time of creation too, since a caller may use one ID again and again.
 func isSameLock(a, b Object) bool {
-	return b.Exists() && a.Info.ID == b.Info.ID && sameAttempt(a.Record, b.Record)
+	return b.Exists() && !b.Seal && a.Info.ID == b.Info.ID && a.Info.Created.Equal(b.Info.Created)
 }
 
 // follow notes a read of every store. It counts the lease by the holder's clock, which
@@ -90,14 +99,19 @@ func (g *Guest) follow(found []Object, asked retry.Instant) {
 		if o.Revision != r.latest.Revision {
 			r.previous = r.latest
 		}
-		r.latest = o
+		if r.latest.Exists() && o.Nonce != r.latest.Nonce {
+			r.formerNonces = append(r.formerNonces, r.latest.Nonce)
+		}
+		r.latest, r.leased = o, r.leased || o.Lease > 0
 		switch {
 		case expiredByStoreClock(o):
 			r.leaseEnd = time.Time{}
 		case g.locker.stores[i].Trusted || !g.mayBeRecreated(*r, now):
-			r.leaseEnd = o.Written.Add(holderShare(o.Lease))
+			r.leaseEnd, r.leased = o.Written.Add(holderShare(o.Lease)), o.Lease > 0
+		case !r.leased:
+			r.leaseEnd, r.leased = time.Time{}, true
 		}
-		if o.Lease > 0 && (end == nil || r.leaseEnd.Before(*end)) {
+		if r.leased && (end == nil || r.leaseEnd.Before(*end)) {
 			end = new(r.leaseEnd)
 		}
 	}
@@ -110,7 +124,10 @@ func (g *Guest) follow(found []Object, asked retry.Instant) {
 // one, which the holder sends only if it has accepted this one.
 func (g *Guest) mayBeRecreated(r followedRecord, now retry.Instant) bool {
 	o := r.latest
-	if !hasStoreClock(o) || landedWithinLease(o, r.previous.Modified) {
+	if o.Lease == 0 && (o.Nonce == "" || o.Nonce != r.previous.Nonce) {
+		return false // It is no renewal or suspension, so no further write would follow it.
+	}
+	if !hasStoreClock(o) || landedWithinLease(o, r.previous.Modified, cmp.Or(r.previous.Lease, o.Lease)) {
 		return false
 	}
 	sinceSent, sinceLanded := now.Wall.Sub(o.Written), o.ReadAt.Sub(o.Modified)
@@ -132,20 +149,55 @@ func (g *Guest) TimeLeft() time.Duration {
 	return end.Sub(g.locker.clock.Now().Wall)
 }
 
+// HasLease reports whether any store's record had a lease at the latest read.
+func (g *Guest) HasLease() bool { return g.leaseEnd.Load() != nil }
+
+// Err returns lock.ErrLost if a read has found the lock gone. It sends no request.
+func (g *Guest) Err() error { return context.Cause(g.ctx) }
+
+// Notify tells the observer of something that was done under the holder's lock.
+func (g *Guest) Notify(ctx context.Context, event lock.Event) {
+	event.Key, event.ID = g.key, g.info.ID
+	g.locker.notify(ctx, event)
+}
+
+// Check is Hold.Check: it reads every store, however recent the last read.
+func (g *Guest) Check(ctx context.Context) error {
+	if err := g.Err(); err != nil {
+		return err
+	}
+	select {
+	case g.asking <- struct{}{}:
+		defer func() { <-g.asking }()
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+	err := retry.Run(ctx, g.locker.retry, func() error {
+		passing, refusal := g.readStores(ctx)
+		return cmp.Or(g.Err(), refusal, passing, context.Cause(ctx))
+	})
+	return err
+}
+
 // Confirm is Hold.Confirm, except that it waits for the holder to renew a lapsed lease.
 func (g *Guest) Confirm(ctx context.Context) error {
-	for !g.confirmed() && g.ctx.Err() == nil {
+	var trouble error
+	for !g.confirmed() && g.Err() == nil {
 		if ctx.Err() != nil {
-			return context.Cause(ctx)
+			return gaveUp(ctx, g.locker.unconfirmed(g.key), trouble)
 		}
 		select {
 		case g.asking <- struct{}{}:
-			g.askStores(ctx)
+			passing, refusal := g.askStores(ctx)
 			<-g.asking
+			if refusal != nil {
+				return cmp.Or(g.Err(), g.locker.refused(g.key, refusal))
+			}
+			trouble = cmp.Or(passing, trouble)
 		case <-ctx.Done():
 		}
 	}
-	return context.Cause(g.ctx)
+	return g.Err()
 }
 
 func (g *Guest) confirmed() bool {
@@ -154,25 +206,29 @@ func (g *Guest) confirmed() bool {
 
 // askStores reads every record once, unless the caller before has done so. It pauses
 // if that did not settle the matter.
-func (g *Guest) askStores(ctx context.Context) {
+func (g *Guest) askStores(ctx context.Context) (passing, refusal error) {
 	if g.confirmed() {
-		return
+		return nil, nil
 	}
+	passing, refusal = g.readStores(ctx)
+	if clock := g.locker.clock; refusal == nil && g.Err() == nil && !g.confirmed() {
+		_ = clock.Sleep(ctx, clock.Between(minPoll, maxPoll)) // The caller sees the end of ctx.
+	}
+	return passing, refusal
+}
+
+// readStores reads every record once, and ends the guest unless each continues the last.
+func (g *Guest) readStores(ctx context.Context) (passing, refusal error) {
 	l := g.locker
 	asked, found := l.clock.Now(), make([]Object, len(l.stores))
-	err := join(inParallel(len(l.stores), func(i int) (err error) {
+	passing, refusal = l.askEach(ctx, func(i int) (err error) {
 		if found[i], err = l.stores[i].read(ctx, g.key); err == nil && !g.records[i].continuedBy(found[i]) {
 			g.end(lostError(l.url(g.key), "its record in "+string(l.stores[i].Kind)+" was removed or replaced"))
 		}
 		return err
-	})...)
-	if g.ctx.Err() != nil {
-		return
-	}
-	if err == nil {
+	})
+	if passing == nil && ctx.Err() == nil && g.Err() == nil {
 		g.follow(found, asked)
 	}
-	if !g.confirmed() {
-		_ = l.clock.Sleep(ctx, l.clock.Between(minPoll, maxPoll)) // The caller sees the end of ctx.
-	}
+	return passing, refusal
 }

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"slices"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/statelock/statelock/internal/record"
@@ -19,8 +18,9 @@ type Hold struct {
 	locker *Locker
 	key    string
 	// taken is the write that won the lock, and replaced the record that it replaced.
-	taken, replaced record.Record
-	supervised      bool
+	taken      record.Record
+	replaced   lock.Record
+	supervised bool
 
 	ctx    context.Context
 	cancel context.CancelCauseFunc
@@ -37,12 +37,9 @@ type Hold struct {
 	renewing int
 	// phase shifts this lease's timetable of renewals against those of the others.
 	phase time.Duration
-	// renewed is when the oldest of the records now in the stores was sent.
-	renewed atomic.Pointer[retry.Instant]
-	// nextRenewal is closed, and replaced, whenever renewed is set.
-	nextRenewal atomic.Pointer[chan struct{}]
-	// trouble is why the latest renewal failed, if it did.
-	trouble atomic.Pointer[error]
+	// roundLease is the lease that the renewer is writing, or zero if it is suspending that.
+	roundLease time.Duration
+	status     sharedStatus
 
 	// turn is a mutex for Unlock, Seal and Detach, and guards finished. It is a channel because
 	// testing/synctest stops its clock while a goroutine waits for a sync.Mutex.
@@ -59,13 +56,13 @@ func newHold(ctx context.Context, l *Locker, claims []*claim, asked retry.Instan
 		locker: l, key: first.key, taken: first.current.Record, supervised: supervised, claims: claims,
 		turn: make(chan struct{}, 1), asking: make(chan struct{}, 1), began: l.clock.Now(),
 	}
-	h.nextRenewal.Store(new(make(chan struct{})))
 	h.ctx, h.cancel = context.WithCancelCause(context.WithoutCancel(ctx))
+	h.status.update(h.ctx, func(*leaseStatus) {})
 	for _, c := range slices.Backward(claims) {
 		c.supervised, c.recreated = supervised, false
 		c.noteStored()
 		if c.current.replaced.Nonce != "" {
-			h.replaced = c.current.replaced
+			h.replaced = describeExpired(c.store, c.current.replaced)
 		}
 	}
 	took := h.began.AtLeastSince(asked)
@@ -89,6 +86,10 @@ func (h *Hold) Info() lock.Info { return h.taken.Info }
 
 // Replaced implements lock.Hold.
 func (h *Hold) Replaced() (lock.Info, bool) { return h.replaced.Info, h.replaced.Nonce != "" }
+
+// ReplacedRecord is Replaced with the whole record. In dual mode that is the lockfile, unless
+// only the table had one.
+func (h *Hold) ReplacedRecord() (lock.Record, bool) { return h.replaced, h.replaced.Nonce != "" }
 
 // Context implements lock.Hold.
 func (h *Hold) Context() context.Context { return h.ctx }

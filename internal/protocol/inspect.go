@@ -148,6 +148,12 @@ func describe(s *checkedStore, o Object) lock.Record {
 	return r
 }
 
+func describeExpired(s *checkedStore, o Object) lock.Record {
+	r := describe(s, o)
+	r.Status = lock.StatusExpired
+	return r
+}
+
 func (l *Locker) entry(key string, records ...lock.Record) lock.Entry {
 	return lock.Entry{Bucket: l.bucket(), Key: key, Records: records}
 }

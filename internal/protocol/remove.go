@@ -164,6 +164,12 @@ func (c *claim) release(ctx context.Context, warn func(error)) error {
 	if c.sawOwnSeal() {
 		c.removal.done, err = true, nil
 	}
+	if errors.Is(err, lock.ErrNoTable) {
+		// The record went with its table, and no write in flight can bring it back.
+		c.revision, c.unsure, c.seen = "", false, sighting{}
+		clear(c.failed)
+		return lostError(c.url(c.key), "the table "+c.store.Table+" no longer exists")
+	}
 	if err != nil && !errors.Is(err, errNotThere) {
 		return err
 	}
@@ -185,7 +191,7 @@ func (c *claim) findOwn(ctx context.Context) (string, error) {
 		return "", err
 	}
 	if c.held() && !c.store.Trusted && c.stale() && !c.removal.unanswered {
-		err := retry.Run(ctx, c.retry, func() error { return c.renew(ctx) })
+		err := retry.Run(ctx, c.retry, func() error { return c.renew(ctx, c.draft.Lease) })
 		if err != nil && !errors.Is(err, lock.ErrLost) {
 			return "", err
 		}

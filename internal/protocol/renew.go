@@ -12,7 +12,8 @@ import (
 // renew makes one try at renewing the lease, and reports whether that succeeded.
 func (h *Hold) renew() bool {
 	began := h.locker.clock.Now()
-	err := h.renewRecords()
+	suspend := h.status.get().suspend
+	err := h.renewRecords(suspend)
 	switch {
 	case errors.Is(err, lock.ErrLost):
 		h.end(err)
@@ -22,18 +23,26 @@ func (h *Hold) renew() bool {
 		if h.TimeLeft() <= 0 {
 			h.locker.log.InfoContext(h.ctx, "renewed a lease that had lapsed", "state", h.locker.url(h.key))
 		}
-		h.trouble.Store(nil)
-		h.noteRenewal()
-		h.Notify(h.ctx, lock.Event{Kind: lock.EventRenewed, Duration: h.locker.clock.Now().AtLeastSince(began)})
+		h.status.update(h.ctx, func(s *leaseStatus) {
+			s.trouble, s.refused, s.changing = nil, false, s.suspend != suspend
+			h.countLease(s)
+		})
+		if !suspend {
+			h.Notify(h.ctx, lock.Event{Kind: lock.EventRenewed, Duration: h.locker.clock.Now().AtLeastSince(began)})
+		}
 	default:
-		// Any failure may pass, as expired credentials do.
-		if h.trouble.Swap(&err) == nil {
+		// Keep trying even after a refusal, since credentials and policies can be mended.
+		previous, lapsed := h.status.get().trouble, h.TimeLeft() <= 0
+		if previous == nil {
 			h.locker.log.WarnContext(h.ctx, "could not renew the lease; retrying", "state", h.locker.url(h.key), "error", err)
 		}
-		// A write that was found to have landed extends a lease, but does not revive one.
-		if h.TimeLeft() > 0 {
-			h.noteRenewal()
-		}
+		h.status.update(h.ctx, func(s *leaseStatus) {
+			s.trouble, s.refused = err, retry.Lasting(previous, err)
+			// A write that was found to have landed extends a lease, but does not revive one.
+			if !lapsed {
+				h.countLease(s)
+			}
+		})
 	}
 	return err == nil
 }
@@ -41,43 +50,56 @@ func (h *Hold) renew() bool {
 // renewRecords renews the lockfile and then the table's record. The order matters. A
 // waiter that saw the lockfile expire takes the table's record for expired too, and may be
 // about to swap it. Writing that record after the lockfile makes the waiter's swap fail.
-func (h *Hold) renewRecords() error {
+func (h *Hold) renewRecords(suspend bool) error {
+	lease := h.taken.Lease
+	if suspend {
+		lease = 0
+	}
 	// While only the table fails, the lockfile is renewed no more often than usual.
-	if h.renewing == len(h.claims) || h.claims[0].age() >= h.taken.Lease/3 {
-		h.renewing = 0
+	if h.renewing == len(h.claims) || h.claims[0].age() >= h.taken.Lease/3 || lease != h.roundLease {
+		h.renewing, h.roundLease = 0, lease
 	}
 	for ; h.renewing < len(h.claims); h.renewing++ {
 		if err := h.Err(); err != nil {
 			return err
 		}
 		c := h.claims[h.renewing]
-		err := c.renew(h.ctx)
+		err := c.renew(h.ctx, lease)
 		if c.supervised && c.recreated {
 			return c.lostToLateWrite()
 		}
 		if err != nil {
 			return err
 		}
+		if suspend && !c.store.Trusted && c.age() > c.answers.window() {
+			return errSlowSuspension
+		}
 	}
 	return nil
 }
 
-// noteRenewal counts the lease from the oldest of the records, and wakes Confirm.
-func (h *Hold) noteRenewal() {
+// errSlowSuspension has the write repeated. A guest doubts a slow write until it sees the
+// next one, and no renewal would follow this one.
+var errSlowSuspension = &retry.Fault{Effect: retry.NotApplied, Err: errors.New("the write that removed the lease took too long")}
+
+// countLease counts the lease from the oldest of the records, if they all have one.
+func (h *Hold) countLease(s *leaseStatus) {
 	sent := h.claims[0].current.sent
-	for _, c := range h.claims[1:] {
+	for _, c := range h.claims {
+		if c.current.Lease == 0 {
+			return
+		}
 		if c.current.sent.Mono < sent.Mono {
 			sent = c.current.sent
 		}
 	}
-	h.renewed.Store(&sent)
-	close(*h.nextRenewal.Swap(new(make(chan struct{}))))
+	s.renewed = sent
 }
 
 var errLateRenewal = &retry.Fault{Effect: retry.NotApplied, Contended: true, Err: errors.New("an earlier renewal arrived late")}
 
-// renew makes one try at replacing our record by a newer write of it.
-func (c *claim) renew(ctx context.Context) error {
+// renew makes one try at replacing our record by a newer write of it, with this lease.
+func (c *claim) renew(ctx context.Context, lease time.Duration) error {
 	asked := c.clock.Now()
 	// A swap on MinIO would bring back a record that was force-unlocked.
 	if !c.store.Trusted || c.unsure {
@@ -86,6 +108,7 @@ func (c *claim) renew(ctx context.Context) error {
 		}
 	}
 	w := c.rewrite(c.revision)
+	w.Lease = lease
 	if c.supervised && c.recreated {
 		return c.lostToLateWrite() // A further swap would make the record look sound to guests.
 	}
@@ -94,6 +117,10 @@ func (c *claim) renew(ctx context.Context) error {
 			return errOldPremise
 		}
 		w.premise = &premise{asked: asked, written: c.current.sent, modified: c.seen.Modified, readAt: c.seen.ReadAt}
+		if c.current.Lease == 0 {
+			// Only a write that lands after the read can start a lease.
+			w.premise.written, w.premise.modified = asked, c.seen.ReadAt
+		}
 	}
 	err := c.put(ctx, w, c.renewalTimeout())
 	switch {

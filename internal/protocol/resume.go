@@ -120,6 +120,7 @@ func (r resumption) swap(ctx context.Context, c *claim) error {
 			return fmt.Errorf("%w: %s refused %d times to replace the lock on %s, each time just after it had shown it",
 				lock.ErrUnsafeStore, c.store.Kind, refusals, r.url(r.key))
 		}
+		c.serial = max(c.serial, c.seen.Serial) // A guest takes a lower serial for a late write.
 		switch err := c.put(ctx, write{Record: c.draft, ifRevision: c.seen.Revision}, writeTimeout); {
 		case err == nil:
 			return nil

@@ -38,13 +38,13 @@ func (c *claim) timelyByStoreClock(p *premise, landed Object) bool {
 	if !hasStoreClock(landed) || p.modified.IsZero() || p.readAt.IsZero() {
 		return false
 	}
-	return landedWithinLease(landed, p.modified) || landed.Modified.Sub(p.readAt) <= c.answers.window()
+	return landedWithinLease(landed, p.modified, c.draft.Lease) || landed.Modified.Sub(p.readAt) <= c.answers.window()
 }
 
 // landedWithinLease reports whether a record landed before anyone could take over an
 // earlier one, which the store wrote at the given time.
-func landedWithinLease(landed Object, earlier time.Time) bool {
-	return !earlier.IsZero() && landed.Modified.Sub(earlier)+storeClockMargin <= holderShare(landed.Lease)
+func landedWithinLease(landed Object, earlier time.Time, lease time.Duration) bool {
+	return !earlier.IsZero() && landed.Modified.Sub(earlier)+storeClockMargin <= holderShare(lease)
 }
 
 // judgeLanding decides, from a read that found our current write, whether it came in time.

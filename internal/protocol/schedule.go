@@ -2,6 +2,7 @@ package protocol
 
 import (
 	"context"
+	"math"
 	"sync/atomic"
 	"time"
 
@@ -25,14 +26,16 @@ func newRenewalSchedule(clock retry.Clock) *renewalSchedule {
 
 // startRenewing has the lease renewed in the background until the hold ends.
 func (h *Hold) startRenewing() {
-	h.noteRenewal()
+	h.status.update(h.ctx, h.countLease)
 	h.phase = h.locker.clock.Between(0, h.taken.Lease/3)
 	h.locker.schedule.leases.Add(1)
 	h.background.Go(func() {
 		defer h.locker.schedule.leases.Add(-1)
 		for h.Err() == nil {
-			if early := h.untilRenewal(); early > 0 {
-				_ = h.locker.clock.Sleep(h.ctx, min(early, watchInterval)) // The loop's condition sees the end.
+			if status := h.status.get(); status.suspended() {
+				<-status.outdated.Done()
+			} else if early := h.untilRenewal(); early > 0 {
+				_ = h.locker.clock.Sleep(status.outdated, min(early, watchInterval)) // The loop's condition sees the end.
 			} else {
 				h.renewUnderWatch()
 			}
@@ -47,7 +50,14 @@ func (h *Hold) startRenewing() {
 // waves. So each keeps to a timetable of its own, with a renewal every third of a
 // lease and a random start. That only ever brings a renewal forward.
 func (h *Hold) untilRenewal() time.Duration {
-	sent, interval := *h.renewed.Load(), h.taken.Lease/3
+	status := h.status.get()
+	switch {
+	case status.changing:
+		return 0
+	case status.suspended():
+		return math.MaxInt64
+	}
+	sent, interval := status.renewed, h.taken.Lease/3
 	if h.locker.schedule.leases.Load() > maxRenewals {
 		interval -= (sent.Mono + h.phase) % interval
 	}
@@ -75,8 +85,8 @@ func (h *Hold) renewUnderWatch() {
 func (h *Hold) renewUntilDone() {
 	clock, pause := h.locker.clock, min(h.taken.Lease/20, time.Second)
 	for h.Err() == nil && h.untilRenewal() <= 0 {
-		isRetry := h.trouble.Load() != nil
-		if !h.locker.schedule.turns.run(h.ctx, h.TimeLeft(), isRetry, h.renew) {
+		isRetry := h.status.get().trouble != nil
+		if !h.locker.schedule.turns.run(h.ctx, min(h.TimeLeft(), h.taken.Lease), isRetry, h.renew) {
 			_ = clock.Sleep(h.ctx, clock.Between(pause/2, pause)) // The loop's condition sees the end.
 		}
 	}
@@ -88,8 +98,8 @@ func (h *Hold) checkDeadline() {
 		return
 	}
 	reason := "its lease of " + h.taken.Lease.String() + " was not renewed in time"
-	if trouble := h.trouble.Load(); trouble != nil {
-		reason += ": " + (*trouble).Error()
+	if trouble := h.status.get().trouble; trouble != nil {
+		reason += ": " + trouble.Error()
 	}
 	h.end(lostError(h.locker.url(h.key), reason))
 }

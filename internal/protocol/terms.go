@@ -2,6 +2,9 @@ package protocol
 
 import (
 	"context"
+	"errors"
+	"slices"
+	"strings"
 
 	"github.com/statelock/statelock/lock"
 )
@@ -16,10 +19,18 @@ type Terms struct {
 	// The hold ends with lock.ErrLost when a store shows another record or none, or
 	// when a late write of ours may have filled the place of a record that had gone.
 	Supervised bool
-	// MayTakeOver, if set, is asked before an expired record is overwritten. An error
-	// ends the call at once, and leaves that lease in place. The answer for a lockfile
-	// covers the table's half of the same lock, so no lease is left half taken.
-	MayTakeOver func(expired lock.Info) error
+	// TakeOver, if set, is asked before an expired record is overwritten. An error ends
+	// the call at once, and leaves that record in place. An operation that is not empty
+	// replaces the request's in every record that the call writes from then on. The answer
+	// for a lockfile covers the table's half of the same lock, so no lock is left half taken.
+	//
+	// If the call fails after it has written such an operation over a dead record, it leaves
+	// its lease to expire, and the error is a *lock.UnknownOutcomeError.
+	TakeOver func(dead lock.Record) (operation string, err error)
+	// Abandoned, if set, reports whether the holder of a statelock record is known to be
+	// dead. The record then counts as expired, whether or not it has a lease. Abandoned is
+	// asked about each store's record, several times at each poll, and never about a seal.
+	Abandoned func(lock.Record) bool
 }
 
 // LockOn is Lock on the given terms.
@@ -27,21 +38,65 @@ func (l *Locker) LockOn(ctx context.Context, key string, req lock.Request, terms
 	return l.acquire(ctx, key, req, terms, req.Lease > 0)
 }
 
-// A vetoError is the error of MayTakeOver. Whatever it wraps, it ends a wait.
+// A vetoError is the error of TakeOver. Whatever it wraps, it ends a wait.
 type vetoError struct{ error }
 
 func (e vetoError) Unwrap() error { return e.error }
 
-// askToTakeOver has MayTakeOver approve the next write of c, if that replaces another's record.
-func (a *acquisition) askToTakeOver(c *claim) error {
-	if a.terms.MayTakeOver == nil || !c.seen.Exists() || c.owns(c.seen.Object) {
+// askToTakeOver has TakeOver approve the next write of c, if that replaces another's record.
+func (a *acquisition) askToTakeOver(ctx context.Context, c *claim) error {
+	if a.terms.TakeOver == nil || !c.seen.Exists() || c.owns(c.seen.Object) {
 		return nil
 	}
-	if lockfile := a.claims[0]; lockfile.held() && sameAttempt(lockfile.current.replaced, c.seen.Record) {
-		return nil
+	lockfile := a.claims[0]
+	if !lockfile.held() || !sameAttempt(lockfile.current.replaced.Record, c.seen.Record) {
+		operation, err := a.terms.TakeOver(describeExpired(c.store, c.seen.Object))
+		if err == nil && operation != "" {
+			err = a.setOperation(operation)
+		}
+		if err != nil {
+			return vetoError{err}
+		}
 	}
-	if err := a.terms.MayTakeOver(c.seen.Info); err != nil {
-		return vetoError{err}
+	// The table's record copies the lockfile's fields, so the lockfile gets the operation first.
+	if lockfile.hasOldOperation() {
+		return lockfile.refresh(ctx)
 	}
 	return nil
+}
+
+func (a *acquisition) setOperation(operation string) error {
+	draft := a.claims[0].draft
+	draft.Info.Operation = strings.ToValidUTF8(operation, "\uFFFD")
+	if err := checkSize(draft); err != nil {
+		return err
+	}
+	for _, c := range a.claims {
+		c.draft = draft
+	}
+	a.marked = true
+	return nil
+}
+
+var errMarkLeft = errors.New("it replaced the lock of a run that did not finish, and is left to expire so that the next run hears of that")
+
+// mustLeaveMark reports whether a record of ours may have replaced a dead one, and carries
+// the operation that says so. A roll-back would remove the last trace of that holder.
+func (a *acquisition) mustLeaveMark() bool {
+	return a.marked && a.claims[0].draft.Lease > 0 && slices.ContainsFunc(a.claims, func(c *claim) bool {
+		if c.held() {
+			return c.current.replaced.Exists()
+		}
+		return c.unsure && c.seen.Exists()
+	})
+}
+
+// hasOldOperation reports whether our stored record is from before TakeOver changed the operation.
+func (c *claim) hasOldOperation() bool {
+	return c.held() && c.current.Info.Operation != c.draft.Info.Operation
+}
+
+// abandoned reports whether the caller knows that the holder whom c last saw is dead.
+func (a *acquisition) abandoned(c *claim) bool {
+	return a.terms.Abandoned != nil && c.seen.Nonce != "" && !c.seen.Seal && a.terms.Abandoned(describe(c.store, c.seen.Object))
 }

@@ -120,7 +120,7 @@ func (a *acquisition) blocked() bool {
 // expired reports whether the record that c last saw may be taken over. The table has no
 // clock, so its record also counts as expired if the lockfile of the same attempt has.
 func (a *acquisition) expired(c *claim) bool {
-	if c.seen.expired {
+	if c.seen.expired || a.abandoned(c) {
 		return true
 	}
 	lockfile := a.claims[0]
@@ -130,7 +130,7 @@ func (a *acquisition) expired(c *claim) bool {
 	if lockfile.held() {
 		// We have replaced that lockfile. This shows that its holder is gone only while our own
 		// lease is fresh: later on, that holder may have taken the lockfile back.
-		return !lockfile.stale() && sameAttempt(lockfile.current.replaced, c.seen.Record)
+		return !lockfile.stale() && sameAttempt(lockfile.current.replaced.Record, c.seen.Record)
 	}
 	return lockfile.seen.expired && sameAttempt(lockfile.seen.Record, c.seen.Record)
 }

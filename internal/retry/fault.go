@@ -53,5 +53,11 @@ func FaultOf(err error) Fault {
 // Transient reports whether err is a Fault.
 func Transient(err error) bool { return FaultOf(err).Effect != 0 }
 
+// Lasting reports whether err is a refusal that waiting will not cure. previous is the result of
+// the try before: expired credentials count only once fresh ones have been refused too.
+func Lasting(previous, err error) bool {
+	return err != nil && !Transient(err) || FaultOf(err).Expired && FaultOf(previous).Expired
+}
+
 // Uncertain reports whether the request that failed with err may have been applied.
 func Uncertain(err error) bool { return FaultOf(err).Effect >= MaybeApplied }

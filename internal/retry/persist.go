@@ -20,7 +20,8 @@ type persistence struct {
 
 // Persist returns a context in which retries are bounded by time and not by number. They
 // go on until a request fails that was sent PersistFor after the first failure. That first
-// failure is passed to began. A Policy with MaxRetries set keeps its own bound.
+// failure is passed to began. A Policy with MaxRetries set keeps its own bound, and so do
+// credentials that stay expired.
 //
 // The requests share the time, and must be sent one at a time.
 func Persist(ctx context.Context, began func(error)) context.Context {

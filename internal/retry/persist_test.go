@@ -14,7 +14,7 @@ func TestPersistenceOutlastsTroubleButNotARefusedCondition(t *testing.T) {
 		persists bool
 	}{
 		"throttling":          {err: &Fault{Effect: NotApplied, Throttled: true, Err: passing.Err}, persists: true},
-		"expired credentials": {err: &Fault{Effect: NotApplied, Expired: true, Err: passing.Err}, persists: true},
+		"expired credentials": {err: &Fault{Effect: NotApplied, Expired: true, Err: passing.Err}},
 		"a refused condition": {err: &Fault{Effect: NotApplied, Contended: true, Err: passing.Err}},
 		"a permanent error":   {err: errors.New("403")},
 		"MaxRetries":          {policy: Policy{MaxRetries: 2}, err: passing},

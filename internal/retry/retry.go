@@ -48,7 +48,7 @@ func (b *Budget) Again(ctx context.Context, err error) bool {
 	if fault.Effect == 0 {
 		return false
 	}
-	if p, ok := ctx.Value(persistenceKey{}).(*persistence); ok && b.MaxRetries == 0 && !fault.Contended {
+	if p, ok := ctx.Value(persistenceKey{}).(*persistence); ok && b.MaxRetries == 0 && !fault.Contended && !fault.Expired {
 		return p.again(ctx, b.Clock, err)
 	}
 	limit, now := cmp.Or(b.MaxRetries, defaultRetries), b.Clock.Now()

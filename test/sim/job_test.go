@@ -31,6 +31,9 @@ type job struct {
 
 	// supervised marks lockctl's jobs, and vetoes those of them that take nothing over.
 	supervised, vetoes bool
+	// marks is set for those whose take-overs change the operation, and knowsTheDead for those
+	// that can tell a crashed holder without waiting for its lease.
+	marks, knowsTheDead bool
 	// queues marks the jobs that ask to queue.
 	queues bool
 	// host is set for a guest, and is the job whose lock it works under.
@@ -59,6 +62,8 @@ type job struct {
 	// detached when its Detach returned. resumed is set once another job has resumed a record of it.
 	resumeBegan, firstSent, detached time.Duration
 	resumed                          bool
+	// unfenced lasts from a SuspendLease that succeeded until RestoreLease is called.
+	unfenced bool
 	// approved are the IDs of the leases that the job agreed to take over.
 	approved []string
 	// longestTrips are the two longest waits of the job for an answer, the longer one first.

@@ -17,14 +17,16 @@ type gap struct {
 }
 
 // gaps returns the job's gaps since the records with which it was granted the lock.
+// For a guest, the lock lives on in the records of those who resume it.
 func (j *job) gaps() (gaps []gap) {
+	holder := cmp.Or(j.host, j)
 	for _, at := range j.mode {
 		var own []*version
 		for _, v := range j.world.versions[at] {
-			if v.writer == j && v.stored.from <= j.granted {
+			if v.writer == holder && v.stored.from <= holder.granted {
 				own = own[:0]
 			}
-			if v.writer == j {
+			if v.writer == holder || j.host != nil && v.exists() && v.writer.resumes == holder.id {
 				own = append(own, v)
 			}
 		}
@@ -77,7 +79,7 @@ func (w *world) judgePassage(j *job, lapsed bool) {
 	case lapsed:
 		w.count(revivalIn(j.mode, w.server))
 	}
-	for _, g := range holder.gaps() {
+	for _, g := range j.gaps() {
 		if excuse := w.gapExcuse(j, holder, g); excuse != "" {
 			w.note(excuse, "%s", excuse)
 		} else {
@@ -96,8 +98,12 @@ func (w *world) gapExcuse(j, holder *job, g gap) event {
 	if g.back == nil {
 		return ""
 	}
-	withinLease := g.back.stored.from-g.left.stored.from <= holder.lease
-	if j.host != nil && forced && (withinLease || holder.lease == 0) {
+	if j.host != nil && w.had(g.at, g.back.stored.from, func(v *version) bool { return v.exists() && v.writer.resumes == holder.id }) {
+		return exceptResumedOverGap // A Resume cannot tell a record that came back, and the guest follows it.
+	}
+	lease := g.left.record.Lease
+	withinLease := g.back.stored.from-g.left.stored.from <= lease
+	if j.host != nil && forced && (withinLease || lease == 0) {
 		return exceptGuestMisled
 	}
 	// A holder that was told of the record that left knows every earlier write to be outdated.
@@ -131,14 +137,55 @@ func (w *world) judgeSupervisedLoss(j *job) {
 }
 
 func (w *world) judgeGuestsLoss(j *job) {
-	if w.count(seenGuestLoss); !j.host.everEvicted && len(j.host.gaps()) == 0 {
+	if w.count(seenGuestLoss); (!j.host.everEvicted || j.host.resumed) && len(j.gaps()) == 0 {
 		w.breach(noGuess, "%s was told that a lock is gone which was there all along", j.id)
 	}
 }
 
 // judgeApproval sees a supervised job take over a record.
-func (w *world) judgeApproval(j *job, old *version) {
+func (w *world) judgeApproval(j *job, old, next *version) {
+	if j.marks {
+		if w.count(seenMark); next.record.Info.Operation != mark {
+			w.breach(markKept, "%s took over %s with a record that has no mark", j.id, old)
+		}
+	}
 	if j.supervised && !slices.Contains(j.approved, old.record.Info.ID) {
 		w.breach(approval, "%s took over %s without approval", j.id, old)
+	}
+}
+
+// judgeSuspension sees SuspendLease return. If it succeeds, a client starts with no fence.
+func (w *world) judgeSuspension(j *job, err error) {
+	if w.judgeLoss(j, err); err != nil || j.lease == 0 {
+		return
+	}
+	w.count(seenSuspension)
+	j.unfenced = true
+	for _, at := range j.mode {
+		if j.has(at) {
+			w.judgeUnfenced(j, at, w.current(at))
+		}
+	}
+	for _, g := range j.gaps() {
+		if ranOut(g.left) && w.gapExcuse(j, j, g) == "" {
+			w.breach(fenced, "%s suspended its lease, though the %s %s had been taken over", j.id, g.at, g.left)
+		}
+	}
+}
+
+// judgeUnfenced sees a record of a job's in its store. One that comes back after a removal may be any.
+func (w *world) judgeUnfenced(j *job, at place, v *version) {
+	if j.unfenced && j.holding && !j.everEvicted && v.record.Lease > 0 {
+		w.breach(noLeaseUnfenced, "%s has no fence, and its %s %s can expire", j.id, at, v)
+	}
+}
+
+// judgeRestoration sees RestoreLease return.
+func (w *world) judgeRestoration(j *job, began time.Duration, err error) {
+	w.judgeLoss(j, err)
+	for _, at := range j.mode {
+		if err == nil && !j.everEvicted && !w.had(at, began, func(v *version) bool { return v.writer == j && v.record.Lease == j.lease }) {
+			w.breach(noGuess, "%s was told that its %s has a lease again", j.id, at)
+		}
 	}
 }

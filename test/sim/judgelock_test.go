@@ -28,6 +28,9 @@ func (w *world) judgeLockChange(r *request, condition string, old, next *version
 		if !j.has(r.place) && j.relies() {
 			w.breach(exclusion, "%s removed its own %s while relying on it", j.id, r.place)
 		}
+		if !next.exists() && j.hold == nil && j.marks && j.lease > 0 && old.tookOver() {
+			w.breach(markKept, "%s rolled back the %s with which it had taken over", j.id, r.place)
+		}
 	case r.place == atLockfile && !w.server.canLock():
 		// No lock is ever granted here, so these are only the checks of the store colliding.
 	case r.verb == put && j.resumes != "":
@@ -35,7 +38,7 @@ func (w *world) judgeLockChange(r *request, condition string, old, next *version
 		owner.evict(r.place)
 	case r.verb == put:
 		w.count(seenTakeOver)
-		w.judgeApproval(j, old)
+		w.judgeApproval(j, old, next)
 		w.judgeExpiry(r, old)
 	default:
 		w.judgeRemoval(r, condition, old)
@@ -51,6 +54,7 @@ func (w *world) judgeArrival(r *request, condition string, old, next *version) {
 		return
 	}
 	j.evicted[r.place] = false
+	w.judgeUnfenced(j, r.place, next)
 	switch {
 	case j.clean:
 		w.breach(noAccident, "a write of %s landed after it was told that nothing remains", j.id)
@@ -73,6 +77,9 @@ func (w *world) judgeExpiry(r *request, old *version) {
 	owner := old.writer
 	withLockfile := r.place == atItem && slices.ContainsFunc(owner.deadAttempts, old.record.Info.Created.Equal)
 	switch {
+	case r.job.knowsTheDead && owner.dead() && !owner.stock:
+		w.count(seenAbandoned)
+		owner.evict(r.place)
 	case !ranOut(old) && !withLockfile:
 		w.breach(onlyLeases, "%s took the %s %s, whose lease of %v had not run out", r.job.id, r.place, old, old.record.Lease)
 	case withLockfile && owner.evicted[atLockfile]:
@@ -147,6 +154,9 @@ func (w *world) judgeGrant(j *job, began time.Duration) {
 	if w.server == oldMinio && j.mode.has(atLockfile) {
 		w.breach(noGuess, "%s got a lockfile on a store that ignores conditions", j.id)
 	}
+	if len(j.mode) == 2 && !j.everEvicted && j.hasLock() && w.current(atLockfile).record.Info != w.current(atItem).record.Info {
+		w.breach(markKept, "the two halves of the lock of %s differ", j.id)
+	}
 	for _, other := range w.jobs {
 		other.relies() // Ends the tenures of those that have stopped.
 	}
@@ -201,7 +211,7 @@ func (w *world) judgeCleanUp(j *job, err error) {
 	if unknown, ok := errors.AsType[*lock.UnknownOutcomeError](err); ok {
 		w.count(seenUnknown)
 		j.warned, j.mayReappear = true, j.mayReappear || unknown.InFlight
-		if !j.troubled.Load() {
+		if leftMark := j.marks && len(j.approved) > 0 && j.hold == nil; !leftMark && !j.troubled.Load() {
 			w.breach(noGuess, "%s was told of an unknown outcome, though all its requests were answered", j.id)
 		}
 		if unknown.ID != j.lockID() {

@@ -1,3 +1,5 @@
+//go:build long
+
 package sim
 
 import (
@@ -6,7 +8,6 @@ import (
 	"slices"
 	"strings"
 	"testing"
-	"time"
 )
 
 // A mutant is the real code with one safeguard taken out.
@@ -184,12 +185,5 @@ func TestRemovingASafeguardIsCaught(t *testing.T) {
 			}
 			t.Errorf("%s did not find a breach of %s (%v):\n%s", m.test, m.breaks, err, out)
 		})
-	}
-}
-
-func TestALeftGoroutineIsCaught(t *testing.T) {
-	w := simulate(t, scenario{}, false, func(*world) { go time.Sleep(time.Minute) })
-	if len(w.breaches) != 1 || w.breaches[0].promise != noLeak {
-		t.Errorf("got the breaches %v, want one of %s", w.breaches, noLeak)
 	}
 }

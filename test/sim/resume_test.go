@@ -136,7 +136,7 @@ func TestAResumeThatMeetsTheReleaseLeavesNoHalfBehind(t *testing.T) {
 }
 
 // A renews between B's read and B's swap. It is supervised, and has a guest.
-func TestAResumeDeposesAHolderThatIsRenewingAndItsGuest(t *testing.T) {
+func TestAResumeDeposesAHolderThatIsRenewingButNotItsGuest(t *testing.T) {
 	inEveryModeOnBothServers(t, func(t *testing.T, s scenario) {
 		rules := []rule{{job: "B1", verb: put, place: s.mode[0], nth: 1, fate: arrivesAfter(time.Second)}}
 		playScript(t, s, rules, func(w *world) {
@@ -148,7 +148,7 @@ func TestAResumeDeposesAHolderThatIsRenewingAndItsGuest(t *testing.T) {
 			err := b.resume(b.ctx, "A1", longestLease)
 			time.Sleep(2 * time.Second)
 			expect(t, "A's context", context.Cause(a.hold.Context()), lock.ErrLost)
-			expect(t, "the guest's Confirm", guest.confirm(), lock.ErrLost)
+			expect(t, "the guest's Confirm", guest.confirm(), nil)
 			expect(t, "A's Detach", a.detach(), lock.ErrLost)
 			expect(t, "A's Unlock", a.unlock(), lock.ErrLost)
 			if expect(t, "Resume", err, nil) {

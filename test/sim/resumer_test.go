@@ -11,8 +11,6 @@ import (
 	"github.com/statelock/statelock/lock"
 )
 
-var errResumed = errors.New("the host's lock has been resumed")
-
 // restartOnce is a server that comes up and resumes a lock, whether or not its holder is
 // still at work. Half of the time a second server does so at the same moment.
 func restartOnce(p *process, d *random) {

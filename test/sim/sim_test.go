@@ -10,6 +10,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 )
 
 const defaultSeeds = 2000
@@ -127,5 +128,12 @@ func TestASeedReplaysExactly(t *testing.T) {
 				break
 			}
 		}
+	}
+}
+
+func TestALeftGoroutineIsCaught(t *testing.T) {
+	w := simulate(t, scenario{}, false, func(*world) { go time.Sleep(time.Minute) })
+	if len(w.breaches) != 1 || w.breaches[0].promise != noLeak {
+		t.Errorf("got the breaches %v, want one of %s", w.breaches, noLeak)
 	}
 }

@@ -69,6 +69,11 @@ type version struct {
 
 func (v *version) exists() bool { return v.revision != "" }
 
+// tookOver reports whether the version, or one that it renews, replaced another job's.
+func (v *version) tookOver() bool {
+	return v.replaced.exists() && (v.replaced.writer != v.writer || v.replaced.tookOver())
+}
+
 func (v *version) String() string {
 	switch {
 	case v.ticket != "":

@@ -13,13 +13,16 @@ import (
 // confirmPatience is long enough for a hold to be confirmed under the worst of the faults.
 const confirmPatience = 10 * time.Minute
 
+// mark is the operation by which a take-over tells of an apply that did not finish.
+const mark = "after an unfinished apply"
+
 var errVeto = errors.New("this job takes nothing over")
 
 // superviseOnce is lockctl with a client behind a fence. The client writes no state here:
 // the judge looks at each moment in which the fence would let its bytes pass.
 func superviseOnce(p *process, d *random, m mode) {
 	j := p.newJob(m)
-	j.vetoes = d.chance(0.15)
+	j.vetoes, j.marks, j.knowsTheDead = d.chance(0.15), d.chance(0.5), d.chance(0.5)
 	if j.supervise(p.world.drawLease(d), pick(d, 0, 8*time.Second, 20*time.Second)) != nil {
 		return
 	}
@@ -32,10 +35,51 @@ func superviseOnce(p *process, d *random, m mode) {
 	}
 	for range 1 + d.below(6) {
 		p.idle(d.spread(50*time.Millisecond, 8*time.Second))
-		if j.confirm() != nil {
+		if j.confirm() != nil || d.chance(0.2) && j.workUnfenced(d) != nil {
 			return
 		}
 	}
+}
+
+// workUnfenced is a client that no fence can stop, so its lock must not expire meanwhile.
+func (j *job) workUnfenced(d *random) error {
+	err := j.impatiently(d, j.suspendLease)
+	if err == nil {
+		j.idle(d.spread(50*time.Millisecond, 2*longestLease))
+	}
+	if errors.Is(err, lock.ErrLost) || d.chance(0.3) {
+		return err
+	}
+	return j.impatiently(d, j.restoreLease)
+}
+
+func (j *job) suspendLease(ctx context.Context) error {
+	err := j.changeLease(ctx, j.hold.SuspendLease)
+	j.report("SuspendLease", err, func() { j.world.judgeSuspension(j, err) })
+	return err
+}
+
+func (j *job) restoreLease(ctx context.Context) error {
+	j.world.locked(func() { j.unfenced = false })
+	began := j.world.now()
+	err := j.changeLease(ctx, j.hold.RestoreLease)
+	j.report("RestoreLease", err, func() { j.world.judgeRestoration(j, began, err) })
+	return err
+}
+
+func (j *job) changeLease(ctx context.Context, change func(context.Context) error) error {
+	ctx, cancel := context.WithTimeout(ctx, time.Minute)
+	defer cancel()
+	return settle(change(ctx))
+}
+
+// settle makes the result of a wait for the renewer the same in every replay.
+func settle(err error) error {
+	time.Sleep(time.Nanosecond) // The renewal that ended the wait has more to do in the same instant.
+	if errors.Is(err, context.DeadlineExceeded) {
+		return context.DeadlineExceeded // Its text differs from run to run.
+	}
+	return err
 }
 
 // visitOnce is a wrapped client under the lock of host. It goes on after host has lost that.
@@ -63,14 +107,29 @@ func (j *job) acquire(ctx context.Context, req lock.Request) (*protocol.Hold, er
 	if !j.supervised {
 		return j.locker.LockToWrite(ctx, key, req)
 	}
-	return j.locker.LockOn(ctx, key, req, protocol.Terms{Supervised: true, MayTakeOver: func(expired lock.Info) error {
-		if j.vetoes {
-			j.world.count(seenVeto)
-			return errVeto
-		}
-		j.world.locked(func() { j.approved = append(j.approved, expired.ID) })
-		return nil
-	}})
+	return j.locker.LockOn(ctx, key, req, protocol.Terms{Supervised: true, TakeOver: j.takeOver, Abandoned: j.isAbandoned})
+}
+
+func (j *job) takeOver(dead lock.Record) (operation string, err error) {
+	if j.vetoes {
+		j.world.count(seenVeto)
+		return "", errVeto
+	}
+	j.world.locked(func() { j.approved = append(j.approved, dead.Info.ID) })
+	if j.marks {
+		return mark, nil
+	}
+	return "", nil
+}
+
+// isAbandoned stands for the file by which lockctl knows that a holder on its own machine has died.
+func (j *job) isAbandoned(r lock.Record) (dead bool) {
+	at := atLockfile
+	if r.Store == lock.StoreDynamoDB {
+		at = atItem
+	}
+	j.world.locked(func() { dead = j.knowsTheDead && j.world.writerOf(at, r.Revision).dead() })
+	return dead
 }
 
 // newGuest starts a process on the job's machine. It shares the clock, and freezes or crashes by itself.
@@ -88,19 +147,12 @@ func (j *job) join() (err error) {
 		if errors.Is(err, protocol.ErrNotThatLock) || errors.Is(err, protocol.ErrHalfThatLock) {
 			j.world.judgeGuestsLoss(j)
 		}
-		if err == nil && j.host.resumed {
-			err = errResumed // It may be the resumer's guest now, and the judge follows only its host.
-		}
 	})
 	return err
 }
 
-// confirm waits as the fence does. Without s3:ListBucket, a lockfile that was removed
-// reads as a 403, so the wait may have no end.
+// confirm waits as the fence does.
 func (j *job) confirm() error {
-	if j.cannotList {
-		return j.confirmWithin(20 * time.Second)
-	}
 	err := j.confirmWithin(confirmPatience)
 	if errors.Is(err, context.DeadlineExceeded) && !j.dead() {
 		j.world.breach(liveness, "%s was neither confirmed nor lost: %v", j.id, err)
@@ -119,11 +171,7 @@ func (j *job) confirmWithin(patience time.Duration) error {
 		held = j.guest
 	}
 	lapsed := held.TimeLeft() <= 0
-	err := held.Confirm(ctx)
-	time.Sleep(time.Nanosecond) // The renewal that ended the wait has more to do in the same instant.
-	if errors.Is(err, context.DeadlineExceeded) {
-		err = context.DeadlineExceeded // Its text differs from run to run.
-	}
+	err := settle(held.Confirm(ctx))
 	j.report("Confirm", err, func() { j.world.judgeConfirmation(j, lapsed, err) })
 	return err
 }

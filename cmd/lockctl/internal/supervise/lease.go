@@ -47,8 +47,8 @@ func (s *Supervisor) Take(ctx context.Context, l Lease) (*protocol.Hold, error) 
 	if !s.flags.Changed("wait") {
 		wait = max(client.LockTimeout, 0)
 	}
-	terms := protocol.Terms{Supervised: true, MayTakeOver: func(dead lock.Info) error {
-		return s.OnExpired.mayTakeOver(l.Target, dead, client.PlanFile != "")
+	terms := protocol.Terms{Supervised: true, TakeOver: func(dead lock.Record) (string, error) {
+		return "", s.OnExpired.mayTakeOver(l.Target, dead.Info, client.PlanFile != "")
 	}}
 	acquire := func(ctx context.Context, wait time.Duration) (*protocol.Hold, error) {
 		req.Wait = wait
