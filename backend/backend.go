@@ -12,6 +12,8 @@ import (
 
 	"github.com/statelock/statelock/backend/migrate"
 	"github.com/statelock/statelock/internal/engine"
+	"github.com/statelock/statelock/internal/engine/handle"
+	"github.com/statelock/statelock/internal/migration/cutover"
 	"github.com/statelock/statelock/internal/protocol"
 	"github.com/statelock/statelock/internal/state"
 	"github.com/statelock/statelock/lock"
@@ -30,10 +32,16 @@ var (
 	ErrDigestMismatch = state.ErrDigestMismatch
 )
 
-// A Backend is one state and its workspaces. It is safe for concurrent use. Use [Open].
-type Backend engine.Backend
+// A Backend is one state and its workspaces. It is safe for concurrent use. Use [Open]
+// or [OpenBucket].
+type Backend struct{ backendCore }
 
-func (b *Backend) inner() *engine.Backend { return (*engine.Backend)(b) }
+type backendCore = handle.Of[*engine.Backend]
+
+func (b *Backend) inner() *engine.Backend { return handle.Unwrap(b) }
+
+// errNoKey is for a call that names a workspace, on a Backend that has no state.
+var errNoKey = refuse(true, "this Backend is a whole bucket's; choose a state with WithKey")
 
 // Close frees the idle connections that Open's own HTTP client keeps, after giving
 // [Config.Observer] up to 5 s to catch up. It releases no lock. On a Backend from WithKey it does nothing.
@@ -41,6 +49,9 @@ func (b *Backend) Close() { b.inner().Close() }
 
 // StateKey returns the key of a workspace's state, which is what [Backend.Locker] takes.
 func (b *Backend) StateKey(workspace string) (string, error) {
+	if b.inner().Layout().Key == "" {
+		return "", errNoKey
+	}
 	key, err := b.inner().Layout().StateKey(workspace)
 	if err == nil {
 		err = protocol.CheckNewKey(key, b.inner().States().Bucket, b.inner().Mode() != protocol.ModeS3)
@@ -54,8 +65,8 @@ func (b *Backend) StateKey(workspace string) (string, error) {
 // Locker returns the bucket's Locker in the configured mode, to inspect, list and
 // break locks. With both kinds of lock, it is a [*migrate.Locker].
 func (b *Backend) Locker() lock.Locker {
-	if dual := b.inner().Dual(); dual != nil {
-		return (*migrate.Locker)(dual)
+	if b.inner().Mode() == protocol.ModeDual {
+		return handle.Wrap[migrate.Locker](cutover.For(b.inner()))
 	}
 	return b.inner().Locker()
 }
@@ -100,12 +111,15 @@ func (b *Backend) hold(workspace string, take func(key string) (*protocol.Hold, 
 	if err != nil {
 		return nil, err
 	}
-	return &State{hold: hold, session: b.inner().States().Session(key, hold)}, nil
+	return handle.Wrap[State](&engine.State{Backend: b.inner(), Key: key, Hold: hold, Session: b.inner().States().Session(key, hold)}), nil
 }
 
 // Workspaces returns "default", and then the other workspaces that have a state, sorted.
 func (b *Backend) Workspaces(ctx context.Context) ([]string, error) {
 	layout := b.inner().Layout()
+	if layout.Key == "" {
+		return nil, errNoKey
+	}
 	names := []string{DefaultWorkspace}
 	for page, err := range b.inner().Objects().Pages(ctx, layout.WorkspacesPrefix()) {
 		if err != nil {

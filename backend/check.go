@@ -14,7 +14,6 @@ import (
 
 	"github.com/statelock/statelock/internal/state"
 	"github.com/statelock/statelock/internal/store/ddbstore"
-	"github.com/statelock/statelock/internal/store/s3store"
 	"github.com/statelock/statelock/lock"
 )
 
@@ -41,11 +40,10 @@ func refuse(wrong bool, problem string) error {
 
 // check finds what is wrong before anything is read or sent. Its messages use the
 // backend's argument names, and quote no secret.
-func (c Config) check(needsState bool) error {
+func (c Config) check() error {
 	return cmp.Or(
-		refuse(needsState && c.Bucket == "", "bucket is required"),
-		refuse(needsState && c.Key == "", "key is required"),
-		c.checkBucket(),
+		refuse(c.Bucket == "", "bucket is required"),
+		c.bucketOptions().Check(),
 		c.checkTable(),
 		c.checkKey(),
 		state.NewLayout(c.Key, c.WorkspaceKeyPrefix).CheckPrefix(),
@@ -69,14 +67,6 @@ func (c Config) check(needsState bool) error {
 		checkProxy("https_proxy", c.HTTPSProxy),
 		c.checkRoles(),
 	)
-}
-
-func (c Config) checkBucket() error {
-	if c.Bucket == "" {
-		return nil
-	}
-	objects := s3store.Options{Bucket: c.Bucket, Encrypt: c.Encrypt, KMSKeyID: c.KMSKeyID, CustomerKey: c.SSECustomerKey, ACL: c.ACL}
-	return cmp.Or(objects.Check(), s3store.CheckTags(c.LockTags), s3store.CheckTags(c.StateTags))
 }
 
 func (c Config) checkKey() error {

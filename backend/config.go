@@ -13,7 +13,7 @@ import (
 // the S3 backend argument of the same name unless its comment says otherwise.
 // What is left empty comes from the AWS environment variables and files.
 type Config struct {
-	// Bucket and Key name the default workspace's state. Both are required.
+	// Bucket and Key name the default workspace's state. Only [OpenBucket] takes an empty Key.
 	Bucket string
 	Key    string
 	// WorkspaceKeyPrefix is "env:" when nil. It may point to an empty string.

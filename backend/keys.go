@@ -8,6 +8,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"github.com/statelock/statelock/internal/engine/handle"
 	"github.com/statelock/statelock/internal/protocol"
 	"github.com/statelock/statelock/internal/store/s3store"
 )
@@ -23,7 +24,7 @@ func (b *Backend) WithKey(key string) (*Backend, error) {
 	if err := b.checkKey(key); err != nil {
 		return nil, err
 	}
-	return (*Backend)(b.inner().WithKey(key)), nil
+	return handle.Wrap[Backend](b.inner().WithKey(key)), nil
 }
 
 func (b *Backend) checkKey(key string) error {

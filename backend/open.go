@@ -12,6 +12,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/s3"
 
 	"github.com/statelock/statelock/internal/engine"
+	"github.com/statelock/statelock/internal/engine/handle"
 	"github.com/statelock/statelock/internal/store/s3store"
 )
 
@@ -21,8 +22,18 @@ const fallbackRegion = "us-east-1"
 // Open checks cfg and obtains credentials. It sends nothing to the bucket or the
 // table. A Config that is incomplete or contradicts itself gives [lock.ErrInvalid].
 func Open(ctx context.Context, cfg Config) (*Backend, error) {
+	if cfg.Bucket != "" && cfg.Key == "" {
+		return nil, refuse(true, "key is required")
+	}
+	return OpenBucket(ctx, cfg)
+}
+
+// OpenBucket is [Open] for a program that works on many states, so cfg.Key may be empty. Without
+// one, use [Backend.States], [Backend.Locker] and [Backend.WithKey]: the methods that are about a
+// workspace give [lock.ErrInvalid].
+func OpenBucket(ctx context.Context, cfg Config) (*Backend, error) {
 	cfg = cfg.withEnvironment()
-	if err := cfg.check(engine.NeedsState(ctx)); err != nil {
+	if err := cfg.check(); err != nil {
 		return nil, err
 	}
 	awsCfg, closeIdle, err := cfg.awsConfig(ctx)
@@ -34,14 +45,14 @@ func Open(ctx context.Context, cfg Config) (*Backend, error) {
 		closeIdle()
 		return nil, err
 	}
-	return (*Backend)(opened), nil
+	return handle.Wrap[Backend](opened), nil
 }
 
 func (c Config) open(ctx context.Context, awsCfg aws.Config, closeIdle func()) (*engine.Backend, error) {
 	var err error
 	if awsCfg.Region == "" || !hostRegion.MatchString(awsCfg.Region) {
 		// A guessed or unusual region is harmless only where it chooses no server.
-		if c.Bucket != "" && c.s3Client(awsCfg).Options().BaseEndpoint == nil ||
+		if c.s3Client(awsCfg).Options().BaseEndpoint == nil ||
 			c.DynamoDBTable != "" && c.dynamoDBClient(awsCfg).Options().BaseEndpoint == nil {
 			return nil, cmp.Or(refuse(awsCfg.Region == "", "no region is set; give one, or set AWS_REGION"),
 				refuse(true, fmt.Sprintf("%q is not a region of AWS; correct it, or give the store's endpoint", awsCfg.Region)))
@@ -54,10 +65,7 @@ func (c Config) open(ctx context.Context, awsCfg aws.Config, closeIdle func()) (
 	if err := c.checkAccount(ctx, awsCfg); err != nil {
 		return nil, c.explainAccountCheck(ctx, err)
 	}
-	if c.Bucket == "" {
-		return c.bareTable(awsCfg, closeIdle)
-	}
-	return c.assemble(awsCfg, closeIdle)
+	return c.newEngine(awsCfg, closeIdle)
 }
 
 // variants returns the FIPS and dual-stack settings for a service. They choose

@@ -3,6 +3,8 @@ package backend
 import (
 	"context"
 
+	"github.com/statelock/statelock/internal/engine"
+	"github.com/statelock/statelock/internal/engine/handle"
 	"github.com/statelock/statelock/internal/protocol"
 	"github.com/statelock/statelock/internal/state"
 	"github.com/statelock/statelock/lock"
@@ -11,15 +13,17 @@ import (
 // A State is a workspace's state while its lock is held. Its bytes are opaque, and
 // at most 1 GiB. It is safe for concurrent use, and it is a [lock.Hold], which must
 // be unlocked or detached. Use [Backend.Lock] or [Backend.Resume].
-type State struct {
-	hold    *protocol.Hold
-	session *state.Session
-}
+type State struct{ stateCore }
+
+type stateCore = handle.Of[*engine.State]
+
+func (s *State) hold() *protocol.Hold    { return handle.Unwrap(s).Hold }
+func (s *State) session() *state.Session { return handle.Unwrap(s).Session }
 
 var _ lock.Hold = (*State)(nil)
 
 // Read returns the state, or nil if there is none yet.
-func (s *State) Read(ctx context.Context) ([]byte, error) { return nilIfEmpty(s.session.Read(ctx)) }
+func (s *State) Read(ctx context.Context) ([]byte, error) { return nilIfEmpty(s.session().Read(ctx)) }
 
 // nilIfEmpty takes an empty object for no state, as Terraform does.
 func nilIfEmpty(data []byte, err error) ([]byte, error) {
@@ -36,7 +40,7 @@ func nilIfEmpty(data []byte, err error) ([]byte, error) {
 // It fails with [lock.ErrLost] if the lock is no longer held, and with
 // [ErrConflict] if the stored state is another. After [lock.ErrUnknownOutcome] the
 // data may or may not be stored, and it is safe to call Write again.
-func (s *State) Write(ctx context.Context, data []byte) error { return s.session.Write(ctx, data) }
+func (s *State) Write(ctx context.Context, data []byte) error { return s.session().Write(ctx, data) }
 
 // Update reads the state, calls change, and writes its result with a serial one higher than the
 // stored one, so that Terraform and OpenTofu refuse every plan that was saved before. All other
@@ -49,35 +53,35 @@ func (s *State) Write(ctx context.Context, data []byte) error { return s.session
 //
 // change may edit its argument. It must not call Read, Write, Update or Delete, which wait for it.
 func (s *State) Update(ctx context.Context, change func(state []byte) ([]byte, error)) error {
-	return s.session.Update(ctx, change)
+	return s.session().Update(ctx, change)
 }
 
 // Delete removes the state that was read or written, and its digest, on the same
 // conditions as Write. That ends a workspace, and leaves the default one empty.
-func (s *State) Delete(ctx context.Context) error { return s.session.Delete(ctx) }
+func (s *State) Delete(ctx context.Context) error { return s.session().Delete(ctx) }
 
 // Unlock releases the lock, even if ctx is already cancelled. Its errors are those of [lock.Hold].
-func (s *State) Unlock(ctx context.Context) error { return s.hold.Unlock(ctx) }
+func (s *State) Unlock(ctx context.Context) error { return s.hold().Unlock(ctx) }
 
 // Detach stops renewing the lock and leaves it in place, for [Backend.Resume] to continue. A lease
 // then runs out unless it is resumed in time. Detach cuts short a Write that is under way.
 // Afterwards Unlock does nothing, and Write fails.
 //
 // It fails with [lock.ErrLost] if the lock is known to be lost or released. Unlock then works as usual.
-func (s *State) Detach() error { return s.hold.Detach() }
+func (s *State) Detach() error { return s.hold().Detach() }
 
 // Context is cancelled by Unlock and Detach, and with a cause that wraps [lock.ErrLost] when the
 // lock is found lost. Without a lease, only Check, Write and Delete find a loss.
 //
 // Do not give it to exec.CommandContext for Terraform, which a loss would then kill
 // before it can save its state. Run Terraform under "lockctl wrap" instead.
-func (s *State) Context() context.Context { return s.hold.Context() }
+func (s *State) Context() context.Context { return s.hold().Context() }
 
 // Check asks the store whether the lock is still ours. Write and Delete do so themselves.
-func (s *State) Check(ctx context.Context) error { return s.hold.Check(ctx) }
+func (s *State) Check(ctx context.Context) error { return s.hold().Check(ctx) }
 
 // Info is what other clients see of this lock.
-func (s *State) Info() lock.Info { return s.hold.Info() }
+func (s *State) Info() lock.Info { return s.hold().Info() }
 
 // Replaced returns the holder whose expired lease this lock took over, if any.
-func (s *State) Replaced() (lock.Info, bool) { return s.hold.Replaced() }
+func (s *State) Replaced() (lock.Info, bool) { return s.hold().Replaced() }

@@ -15,10 +15,8 @@ import (
 	"testing"
 
 	"github.com/statelock/statelock/backend"
-	"github.com/statelock/statelock/backend/ddblock"
-	"github.com/statelock/statelock/backend/migrate"
-	"github.com/statelock/statelock/backend/s3lock"
 	"github.com/statelock/statelock/internal/engine"
+	"github.com/statelock/statelock/internal/engine/handle"
 	"github.com/statelock/statelock/internal/protocol"
 	"github.com/statelock/statelock/internal/state"
 	"github.com/statelock/statelock/internal/store/ddbstore"
@@ -31,8 +29,8 @@ import (
 // condition as AWS does. It is closed when the test ends.
 //
 // Of cfg it reads Bucket, Key, WorkspaceKeyPrefix, UseLockfile, DynamoDBTable, Logger and
-// Observer, and fails the test if [backend.Open] would refuse one of them. The rest is
-// ignored, so the Config that a program deploys with will do.
+// Observer, and fails the test if [backend.OpenBucket] would refuse one of them. The rest
+// is ignored, so the Config that a program deploys with will do.
 //
 // For a bubble, call New inside it, and unlock or detach every lease before it ends.
 func New(t testing.TB, cfg backend.Config) *backend.Backend {
@@ -46,35 +44,26 @@ func New(t testing.TB, cfg backend.Config) *backend.Backend {
 }
 
 func open(cfg backend.Config) (*backend.Backend, error) {
-	parts := engine.BackendParts{
-		Mode:   cmp.Or(protocol.ModeOf(cfg.UseLockfile, cfg.DynamoDBTable), protocol.ModeS3),
-		Layout: state.NewLayout(cfg.Key, cfg.WorkspaceKeyPrefix),
+	opts := engine.Options{
+		Mode:      cmp.Or(protocol.ModeOf(cfg.UseLockfile, cfg.DynamoDBTable), protocol.ModeS3),
+		Layout:    state.NewLayout(cfg.Key, cfg.WorkspaceKeyPrefix),
+		Lockfiles: memstore.NewLocks(protocol.Traits{Kind: lock.StoreS3, Bucket: cfg.Bucket, Trusted: true}),
+		Objects:   &objects{stored: map[string]object{}}, Queues: memstore.NewQueues(), Logger: cfg.Logger, Observer: cfg.Observer,
 	}
-	if err := cmp.Or(s3store.CheckBucketName(cfg.Bucket), parts.Layout.CheckPrefix()); err != nil {
+	if err := cmp.Or(s3store.CheckBucketName(cfg.Bucket), opts.Layout.CheckPrefix()); err != nil {
 		return nil, err
 	}
-	parts.Lockfiles = engine.NewLocker(engine.Parts{
-		Locks:   memstore.NewLocks(protocol.Traits{Kind: lock.StoreS3, Bucket: cfg.Bucket, Trusted: true}),
-		Objects: &objects{stored: map[string]object{}}, Queues: memstore.NewQueues(), Logger: cfg.Logger, Observer: cfg.Observer,
-	})
-	if parts.Mode != protocol.ModeS3 {
+	if opts.Mode != protocol.ModeS3 {
 		if err := ddbstore.CheckName(cfg.DynamoDBTable); err != nil {
 			return nil, err
 		}
-		parts.Items = engine.NewLocker(engine.Parts{
-			Locks:   memstore.NewLocks(protocol.Traits{Kind: lock.StoreDynamoDB, Bucket: cfg.Bucket, Table: cfg.DynamoDBTable, Trusted: true}),
-			Digests: &digests{stored: map[string]digestItem{}}, Logger: cfg.Logger, Observer: cfg.Observer,
-		})
-		parts.Items.ShareQueues(parts.Lockfiles)
+		opts.Items = memstore.NewLocks(protocol.Traits{Kind: lock.StoreDynamoDB, Bucket: cfg.Bucket, Table: cfg.DynamoDBTable, Trusted: true})
+		opts.Digests = &digests{stored: map[string]digestItem{}}
 	}
-	if parts.Mode == protocol.ModeDual {
-		dual, err := migrate.New((*s3lock.Locker)(parts.Lockfiles), (*ddblock.Locker)(parts.Items))
-		if err != nil {
-			return nil, err
-		}
-		parts.Dual = (*engine.Locker)(dual)
+	inner, err := engine.New(opts)
+	b := handle.Wrap[backend.Backend](inner)
+	if err == nil && cfg.Key != "" {
+		_, err = b.WithKey(cfg.Key) // This checks the key as Open does.
 	}
-	b := (*backend.Backend)(engine.NewBackend(parts))
-	_, err := b.WithKey(cfg.Key) // This checks the key as Open does.
 	return b, err
 }

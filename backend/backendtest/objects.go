@@ -15,7 +15,7 @@ import (
 	"github.com/statelock/statelock/internal/store/s3store"
 )
 
-// objects is a bucket's states, as an inner.Objects.
+// objects is a bucket's states, as a locker.Objects.
 type objects struct {
 	mu     sync.Mutex
 	stored map[string]object

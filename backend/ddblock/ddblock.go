@@ -14,8 +14,10 @@ import (
 
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb"
 
-	"github.com/statelock/statelock/internal/engine"
+	"github.com/statelock/statelock/internal/engine/handle"
+	"github.com/statelock/statelock/internal/engine/locker"
 	"github.com/statelock/statelock/internal/protocol"
+	"github.com/statelock/statelock/internal/retry"
 	"github.com/statelock/statelock/internal/store/ddbstore"
 	"github.com/statelock/statelock/internal/store/s3store"
 	"github.com/statelock/statelock/lock"
@@ -33,7 +35,9 @@ type Config struct {
 }
 
 // Locker is a [lock.Locker] on a table. Use [New].
-type Locker engine.Locker
+type Locker struct{ core }
+
+type core = handle.Of[*locker.Locker]
 
 var _ lock.Locker = (*Locker)(nil)
 
@@ -43,16 +47,16 @@ func New(client *dynamodb.Client, cfg Config) (*Locker, error) {
 	if err := s3store.CheckBucketName(cfg.Bucket); err != nil {
 		return nil, err
 	}
-	table, err := ddbstore.New(client, cfg.Table)
+	table, err := ddbstore.New(client, cfg.Table, retry.Policy{})
 	if err != nil {
 		return nil, err
 	}
-	return (*Locker)(engine.NewLocker(engine.Parts{
-		Locks: items{table, cfg.Bucket}, Table: table, Digests: table.Digests(cfg.Bucket), Logger: cfg.Logger, Observer: cfg.Observer,
+	return handle.Wrap[Locker](locker.New(locker.Options{
+		Locks: table.Locks(cfg.Bucket), Digests: table.Digests(cfg.Bucket), Logger: cfg.Logger, Observer: cfg.Observer,
 	})), nil
 }
 
-func (l *Locker) protocol() *protocol.Locker { return (*engine.Locker)(l).Protocol() }
+func (l *Locker) protocol() *protocol.Locker { return handle.Unwrap(l).Protocol }
 
 // Lock implements [lock.Locker].
 func (l *Locker) Lock(ctx context.Context, key string, req lock.Request) (lock.Hold, error) {

@@ -10,7 +10,7 @@ import (
 	"github.com/statelock/statelock/backend"
 	"github.com/statelock/statelock/backend/backendtest"
 	"github.com/statelock/statelock/backend/migrate"
-	"github.com/statelock/statelock/internal/engine"
+	"github.com/statelock/statelock/internal/engine/handle"
 	"github.com/statelock/statelock/lock"
 )
 
@@ -33,7 +33,7 @@ func withStates() *backend.Backend {
 // writtenWithoutDigest is withStates, after a client with only the lockfile has written this to the default workspace.
 func writtenWithoutDigest(state string) *migrate.Locker {
 	b := withStates()
-	if _, err := (*engine.Backend)(b).Objects().Overwrite(context.Background(), "app.tfstate", []byte(state)); err != nil {
+	if _, err := handle.Unwrap(b).Objects().Overwrite(context.Background(), "app.tfstate", []byte(state)); err != nil {
 		log.Fatal(err)
 	}
 	return b.Locker().(*migrate.Locker)

@@ -19,13 +19,16 @@ import (
 
 	"github.com/statelock/statelock/backend/ddblock"
 	"github.com/statelock/statelock/backend/s3lock"
-	"github.com/statelock/statelock/internal/engine"
+	"github.com/statelock/statelock/internal/engine/handle"
+	"github.com/statelock/statelock/internal/migration/cutover"
 	"github.com/statelock/statelock/internal/protocol"
 	"github.com/statelock/statelock/lock"
 )
 
 // Locker is a [lock.Locker] on both stores. Use [New].
-type Locker engine.Locker
+type Locker struct{ core }
+
+type core = handle.Of[*cutover.Migrator]
 
 var _ lock.Locker = (*Locker)(nil)
 
@@ -35,14 +38,15 @@ func New(lockfile *s3lock.Locker, table *ddblock.Locker) (*Locker, error) {
 	if lockfile == nil || table == nil {
 		return nil, fmt.Errorf("%w: both Lockers are required", lock.ErrInvalid)
 	}
-	m, err := newMigrator((*engine.Locker)(lockfile), (*engine.Locker)(table))
+	inBucket, inTable := handle.Unwrap(lockfile), handle.Unwrap(table)
+	dual, err := protocol.Dual(inBucket.Protocol, inTable.Protocol)
 	if err != nil {
 		return nil, err
 	}
-	return (*Locker)(engine.NewDualLocker(m.dual, m)), nil
+	return handle.Wrap[Locker](cutover.New(dual, inBucket, inTable)), nil
 }
 
-func (l *Locker) protocol() *protocol.Locker { return (*engine.Locker)(l).Protocol() }
+func (l *Locker) protocol() *protocol.Locker { return handle.Unwrap(l).Locker() }
 
 // Lock implements [lock.Locker].
 func (l *Locker) Lock(ctx context.Context, key string, req lock.Request) (lock.Hold, error) {

@@ -1,13 +1,10 @@
 package migrate
 
 import (
-	"cmp"
 	"context"
 
-	"github.com/statelock/statelock/internal/engine"
+	"github.com/statelock/statelock/internal/engine/handle"
 	"github.com/statelock/statelock/internal/migration/cutover"
-	"github.com/statelock/statelock/internal/protocol"
-	"github.com/statelock/statelock/internal/state"
 	"github.com/statelock/statelock/lock"
 )
 
@@ -46,16 +43,7 @@ type Status struct {
 // state only if there is a digest and the ETag is not an MD5. Before it calls a digest
 // stale or an orphan, it waits a second for a writer to finish.
 func (l *Locker) Status(ctx context.Context, key string) (Status, error) {
-	m, s, err := l.locate(ctx, key)
-	if err == nil {
-		err = m.ReadDigest(ctx, &s)
-	}
-	if err == nil {
-		err = m.ReadLock(ctx, &s)
-	}
-	if s.Digest = cutover.DigestNone; err == nil && s.Recorded != "" {
-		err = m.Verify(ctx, &s, func() error { return m.states.Retry.Clock.Sleep(ctx, cutover.WriterPause) })
-	}
+	s, err := handle.Unwrap(l).Status(ctx, key)
 	if err != nil {
 		return Status{}, err
 	}
@@ -66,13 +54,13 @@ func (l *Locker) Status(ctx context.Context, key string) (Status, error) {
 // client that names the table, and tells its user to move to use_lockfile. The state need not
 // exist. Each workspace has a key of its own: seal them all before their backend loses the table.
 func (l *Locker) Seal(ctx context.Context, key string) (changed bool, err error) {
-	return l.change(ctx, cutover.Change{Verb: cutover.Seal}, key)
+	return handle.Unwrap(l).Change(ctx, cutover.Change{Verb: cutover.Seal}, key)
 }
 
 // Unseal gives a sealed state a right digest, and then removes the seal. From then on, a client
 // that uses only the table can run at the same time as one that uses only the lockfile.
 func (l *Locker) Unseal(ctx context.Context, key string) (changed bool, err error) {
-	return l.change(ctx, cutover.Change{Verb: cutover.Unseal}, key)
+	return handle.Unwrap(l).Change(ctx, cutover.Change{Verb: cutover.Unseal}, key)
 }
 
 // RepairOptions are the choices of [Locker.Repair].
@@ -84,26 +72,5 @@ type RepairOptions struct {
 // Repair gives a state the digest of what is stored now, or none if it is sealed. A stale
 // digest can be the sign of a lost update, so check the state first.
 func (l *Locker) Repair(ctx context.Context, key string, opts RepairOptions) (changed bool, err error) {
-	return l.change(ctx, cutover.Change{Verb: cutover.Repair, Orphans: opts.Orphans}, key)
-}
-
-func (l *Locker) change(ctx context.Context, c cutover.Change, key string) (changed bool, err error) {
-	m, s, err := l.locate(ctx, key)
-	if err == nil {
-		m, err = m.spelt(&s)
-	}
-	if err != nil {
-		return false, err
-	}
-	return m.change(ctx, c, s.Key)
-}
-
-// locate checks a key, and finds the object that it stands for.
-func (l *Locker) locate(ctx context.Context, key string) (*migrator, cutover.Status, error) {
-	m := (*engine.Locker)(l).Migrator().(*migrator)
-	if err := cmp.Or(protocol.CheckKey(key, m.states.Bucket, true), protocol.CheckNewKey(state.CleanKey(key), m.states.Bucket, true)); err != nil {
-		return nil, cutover.Status{}, err
-	}
-	s, err := m.Locate(ctx, key)
-	return m, s, err
+	return handle.Unwrap(l).Change(ctx, cutover.Change{Verb: cutover.Repair, Orphans: opts.Orphans}, key)
 }

@@ -2,7 +2,8 @@ package s3lock_test
 
 import (
 	"github.com/statelock/statelock/backend/s3lock"
-	"github.com/statelock/statelock/internal/engine"
+	"github.com/statelock/statelock/internal/engine/handle"
+	"github.com/statelock/statelock/internal/engine/locker"
 	"github.com/statelock/statelock/internal/protocol"
 	"github.com/statelock/statelock/internal/store/memstore"
 	"github.com/statelock/statelock/lock"
@@ -10,6 +11,5 @@ import (
 
 // lockerInMemory lets an example run with no server.
 func lockerInMemory() *s3lock.Locker {
-	locker := engine.NewLocker(engine.Parts{Locks: memstore.NewLocks(protocol.Traits{Kind: lock.StoreS3, Bucket: "acme-state", Trusted: true})})
-	return (*s3lock.Locker)(locker)
+	return handle.Wrap[s3lock.Locker](locker.New(locker.Options{Locks: memstore.NewLocks(protocol.Traits{Kind: lock.StoreS3, Bucket: "acme-state", Trusted: true})}))
 }

@@ -6,15 +6,14 @@
 package s3lock
 
 import (
-	"cmp"
 	"context"
 	"iter"
 	"log/slog"
-	"maps"
 
 	"github.com/aws/aws-sdk-go-v2/service/s3"
 
-	"github.com/statelock/statelock/internal/engine"
+	"github.com/statelock/statelock/internal/engine/handle"
+	"github.com/statelock/statelock/internal/engine/locker"
 	"github.com/statelock/statelock/internal/protocol"
 	"github.com/statelock/statelock/internal/store/s3store"
 	"github.com/statelock/statelock/lock"
@@ -46,7 +45,9 @@ type Config struct {
 }
 
 // Locker is a [lock.Locker] on lockfiles. Use [New].
-type Locker engine.Locker
+type Locker struct{ core }
+
+type core = handle.Of[*locker.Locker]
 
 var _ lock.Locker = (*Locker)(nil)
 
@@ -56,19 +57,17 @@ func New(client *s3.Client, cfg Config) (*Locker, error) {
 	bucket, err := s3store.New(client, s3store.Options{
 		Bucket: cfg.Bucket, Trusted: cfg.TrustStore,
 		Encrypt: cfg.Encrypt, KMSKeyID: cfg.KMSKeyID, CustomerKey: cfg.SSECustomerKey,
-		ACL: cfg.ACL, SkipChecksum: cfg.SkipS3Checksum,
+		ACL: cfg.ACL, LockTags: cfg.LockTags, SkipChecksum: cfg.SkipS3Checksum,
 	})
-	if err := cmp.Or(err, s3store.CheckTags(cfg.LockTags)); err != nil {
+	if err != nil {
 		return nil, err
 	}
-	bucket.SetLockTags(maps.Clone(cfg.LockTags))
-	return (*Locker)(engine.NewLocker(engine.Parts{
-		Locks: lockfiles{bucket}, Queues: queues{bucket}, Bucket: bucket, Objects: bucket.States(),
-		Logger: cfg.Logger, Observer: cfg.Observer,
+	return handle.Wrap[Locker](locker.New(locker.Options{
+		Locks: bucket.Lockfiles(), Queues: bucket.Queues(), Objects: bucket.States(), Logger: cfg.Logger, Observer: cfg.Observer,
 	})), nil
 }
 
-func (l *Locker) protocol() *protocol.Locker { return (*engine.Locker)(l).Protocol() }
+func (l *Locker) protocol() *protocol.Locker { return handle.Unwrap(l).Protocol }
 
 // Lock implements [lock.Locker].
 func (l *Locker) Lock(ctx context.Context, key string, req lock.Request) (lock.Hold, error) {

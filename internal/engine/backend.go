@@ -1,113 +1,120 @@
+// Package engine joins the stores, the protocol and the states into a [Backend]. That is what
+// backend.Backend is made of, and what lockctl's jobs work on.
 package engine
 
 import (
-	"context"
+	"log/slog"
 	"time"
 
+	"github.com/statelock/statelock/internal/engine/locker"
 	"github.com/statelock/statelock/internal/protocol"
 	"github.com/statelock/statelock/internal/retry"
 	"github.com/statelock/statelock/internal/state"
 	"github.com/statelock/statelock/internal/store/ddbstore"
 	"github.com/statelock/statelock/internal/store/s3store"
+	"github.com/statelock/statelock/lock"
 )
 
-// BackendParts are what a Backend is made of.
-type BackendParts struct {
-	Mode   protocol.Mode
+// Options are the parts of a Backend.
+type Options struct {
+	Mode protocol.Mode
+	// Layout has no Key for a Backend on a whole bucket.
 	Layout state.Layout
-	// Lockfiles is set in every mode, since its bucket has the states. Items is set in a
-	// mode with a table, and Dual in ModeDual.
-	Lockfiles, Items, Dual *Locker
-	// Close frees the connections, and may be nil.
-	Close func()
+
+	// These are the bucket's. Every mode needs them.
+	Lockfiles protocol.Store
+	Queues    protocol.QueueStore
+	Objects   locker.Objects
+	// These are the table's, and nil in ModeS3.
+	Items   protocol.Store
+	Digests state.Digests
+	// Bucket and Table send the requests that are not about locks or states, as doctor's are.
+	// Both are nil in memory.
+	Bucket *s3store.Bucket
+	Table  *ddbstore.Table
+
+	Retry retry.Policy
+	// Logger, Observer and Close may be nil. Close frees the connections.
+	Logger   *slog.Logger
+	Observer lock.Observer
+	Close    func()
 }
 
 // A Backend is an opened bucket and table, a lock mode, and the keys of one state's workspaces.
 type Backend struct {
-	parts  BackendParts
-	table  *ddbstore.Table
-	states *state.Store
+	opts Options
+	// lockfiles and items each lock one store, and locker those of the mode.
+	lockfiles, items *locker.Locker
+	locker           *protocol.Locker
+	states           *state.Store
 	// borrowed is set on a Backend from WithKey, which has nothing of its own to close.
 	borrowed bool
 }
 
-// NewBackend sends no request.
-func NewBackend(parts BackendParts) *Backend {
-	b := &Backend{parts: parts, states: States(parts.Lockfiles, parts.Items)}
-	b.states.TableOnly = parts.Mode == protocol.ModeDynamoDB
-	if parts.Items != nil {
-		b.table = parts.Items.parts.Table
+// New sends no request.
+func New(opts Options) (_ *Backend, err error) {
+	b := &Backend{opts: opts, lockfiles: locker.New(locker.Options{
+		Locks: opts.Lockfiles, Objects: opts.Objects, Queues: opts.Queues, Retry: opts.Retry, Logger: opts.Logger, Observer: opts.Observer,
+	})}
+	if opts.Mode != protocol.ModeS3 {
+		b.items = locker.New(locker.Options{
+			Locks: opts.Items, Digests: opts.Digests, Queues: opts.Queues, Retry: opts.Retry, Logger: opts.Logger, Observer: opts.Observer,
+		})
 	}
-	return b
-}
-
-// NewBareTable returns a Backend with no bucket, of which only Table and Close may be called.
-func NewBareTable(table *ddbstore.Table, closeIdle func()) *Backend {
-	return &Backend{parts: BackendParts{Close: closeIdle}, table: table}
+	b.states = locker.States(b.lockfiles, b.items)
+	switch opts.Mode {
+	case protocol.ModeS3:
+		b.locker = b.lockfiles.Protocol
+	case protocol.ModeDynamoDB:
+		b.locker, b.states.TableOnly = b.items.Protocol, true
+	case protocol.ModeDual:
+		b.locker, err = protocol.Dual(b.lockfiles.Protocol, b.items.Protocol)
+	}
+	return b, err
 }
 
 // WithKey returns a Backend that differs only in the key of its state.
 func (b *Backend) WithKey(key string) *Backend {
 	other := *b
-	other.parts.Layout.Key, other.borrowed = key, true
+	other.opts.Layout.Key, other.borrowed = key, true
 	return &other
 }
 
-type withoutStateKey struct{}
-
-// WithoutState returns a context under which backend.Open takes a Config with no Key,
-// for lockctl's commands on a prefix. With no Bucket either, it opens a bare table.
-func WithoutState(ctx context.Context) context.Context {
-	return context.WithValue(ctx, withoutStateKey{}, true)
-}
-
-// NeedsState reports whether ctx did not come from WithoutState.
-func NeedsState(ctx context.Context) bool { return ctx.Value(withoutStateKey{}) == nil }
-
 // Mode returns the configured mode.
-func (b *Backend) Mode() protocol.Mode { return b.parts.Mode }
+func (b *Backend) Mode() protocol.Mode { return b.opts.Mode }
 
 // Layout returns where the workspaces' states are.
-func (b *Backend) Layout() state.Layout { return b.parts.Layout }
+func (b *Backend) Layout() state.Layout { return b.opts.Layout }
 
 // Retry returns the policy for repeating requests.
 func (b *Backend) Retry() retry.Policy { return b.states.Retry }
 
 // Locker returns the Locker of the configured mode.
-func (b *Backend) Locker() *protocol.Locker {
-	switch b.parts.Mode {
-	case protocol.ModeDual:
-		return b.parts.Dual.protocol
-	case protocol.ModeDynamoDB:
-		return b.parts.Items.protocol
-	default:
-		return b.parts.Lockfiles.protocol
-	}
-}
+func (b *Backend) Locker() *protocol.Locker { return b.locker }
 
-// Dual returns the migrate.Locker, which is nil unless the mode is ModeDual.
-func (b *Backend) Dual() *Locker { return b.parts.Dual }
+// Halves returns the Locker on each store alone. items is nil without a table.
+func (b *Backend) Halves() (lockfiles, items *locker.Locker) { return b.lockfiles, b.items }
 
 // States returns the states and their digests.
 func (b *Backend) States() *state.Store { return b.states }
 
 // Objects returns the states as the bucket keeps them, with no digest and no retries.
-func (b *Backend) Objects() Objects { return b.parts.Lockfiles.parts.Objects }
+func (b *Backend) Objects() locker.Objects { return b.opts.Objects }
 
 // Lockfiles returns the bucket as a store of locks, for single requests.
-func (b *Backend) Lockfiles() protocol.Store { return b.parts.Lockfiles.parts.Locks }
+func (b *Backend) Lockfiles() protocol.Store { return b.opts.Lockfiles }
 
-// Items returns the table as a store of locks, for single requests. It needs a table.
-func (b *Backend) Items() protocol.Store { return b.parts.Items.parts.Locks }
+// Items returns the table as a store of locks, for single requests, or nil if there is none.
+func (b *Backend) Items() protocol.Store { return b.opts.Items }
 
 // Bucket returns the bucket.
-func (b *Backend) Bucket() *s3store.Bucket { return b.parts.Lockfiles.parts.Bucket }
+func (b *Backend) Bucket() *s3store.Bucket { return b.opts.Bucket }
 
 // LockTags returns the tags of the lockfiles, and of what is kept beside them.
 func (b *Backend) LockTags() map[string]string { return b.Bucket().LockTags() }
 
 // Table returns the table, or nil if there is none.
-func (b *Backend) Table() *ddbstore.Table { return b.table }
+func (b *Backend) Table() *ddbstore.Table { return b.opts.Table }
 
 // flushTime is how long Close waits for an observer.
 const flushTime = 5 * time.Second
@@ -117,10 +124,16 @@ func (b *Backend) Close() {
 	if b.borrowed {
 		return
 	}
-	if b.parts.Lockfiles != nil {
-		b.Locker().FlushEvents(flushTime)
+	b.locker.FlushEvents(flushTime)
+	if b.opts.Close != nil {
+		b.opts.Close()
 	}
-	if b.parts.Close != nil {
-		b.parts.Close()
-	}
+}
+
+// A State is one of a Backend's states while its lock is held. backend.State is made of it.
+type State struct {
+	Backend *Backend
+	Key     string
+	Hold    *protocol.Hold
+	Session *state.Session
 }

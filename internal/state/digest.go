@@ -74,8 +74,8 @@ func (s *Store) fill(ctx context.Context, key, ticket, digest string) (bool, err
 		return err == nil, err
 	}
 	if err := s.DeleteDigest(ctx, key); err != nil {
-		return false, fmt.Errorf("%w: %s has another writer's digest, which could not be removed: %w; %s",
-			ErrDigestMismatch, s.url(key), err, s.repairAdvice(key, false))
+		return false, fmt.Errorf("%w: %s has another writer's digest, which could not be removed: %w; run: %s",
+			ErrDigestMismatch, s.url(key), err, s.repairCommand(key))
 	}
 	return false, nil
 }

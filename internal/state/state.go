@@ -75,8 +75,6 @@ type Store struct {
 	// Retry must have its defaults filled in.
 	Retry  retry.Policy
 	Logger *slog.Logger
-	// RepairCommand, if set, words the command that an ErrDigestMismatch suggests.
-	RepairCommand func(bucket, key, table string, stateGone bool) string
 }
 
 func (s *Store) url(key string) string { return text.Escape("s3://" + s.Bucket + "/" + key) }
@@ -129,18 +127,15 @@ func (s *Store) read(ctx context.Context, key string) (data []byte, etag string,
 
 func (s *Store) mismatch(key string, exists bool) error {
 	if !exists {
-		return fmt.Errorf("%w: %s is gone, but table %s has a digest for it; restore the state or, if it was deleted on purpose, %s",
-			ErrDigestMismatch, s.url(key), s.Table, s.repairAdvice(key, true))
+		return fmt.Errorf("%w: %s is gone, but table %s has a digest for it; restore the state or, if it was deleted on purpose, run: %s --orphans",
+			ErrDigestMismatch, s.url(key), s.Table, s.repairCommand(key))
 	}
-	return fmt.Errorf("%w: %s was last written without updating table %s, as a lockfile-only client does; if the state is right, %s",
-		ErrDigestMismatch, s.url(key), s.Table, s.repairAdvice(key, false))
+	return fmt.Errorf("%w: %s was last written without updating table %s, as a lockfile-only client does; if the state is right, run: %s",
+		ErrDigestMismatch, s.url(key), s.Table, s.repairCommand(key))
 }
 
-func (s *Store) repairAdvice(key string, stateGone bool) string {
-	if s.RepairCommand == nil {
-		return "repair the digest"
-	}
-	return "run: " + s.RepairCommand(s.Bucket, key, s.Table, stateGone)
+func (s *Store) repairCommand(key string) string {
+	return text.Command("lockctl", "migrate", "repair", "s3://"+s.Bucket+"/"+key, "--table", s.Table)
 }
 
 func (s *Store) download(ctx context.Context, key string) ([]byte, string, error) {

@@ -12,9 +12,9 @@ import (
 
 	"github.com/statelock/statelock/backend/ddblock"
 	"github.com/statelock/statelock/backend/s3lock"
-	"github.com/statelock/statelock/internal/engine"
+	"github.com/statelock/statelock/internal/engine/handle"
+	"github.com/statelock/statelock/internal/engine/locker"
 	"github.com/statelock/statelock/internal/protocol"
-	"github.com/statelock/statelock/internal/remedy"
 	"github.com/statelock/statelock/internal/retry"
 	"github.com/statelock/statelock/internal/testbed"
 	"github.com/statelock/statelock/lock"
@@ -42,9 +42,9 @@ func (r *rig) lockerOn(p place, opts protocol.Options) *protocol.Locker {
 	testbed.Must(r.T, err)
 	table, err := ddblock.New(p.DynamoDB.DynamoDBClient(r.T), ddblock.Config{Table: r.Table, Bucket: r.Bucket})
 	testbed.Must(r.T, err)
-	opts.UnlockCommand = remedy.Unlock
-	lockfiles := protocol.New((*engine.Locker)(bucket).Parts().Locks, opts)
-	items := protocol.New((*engine.Locker)(table).Parts().Locks, opts)
+	opts.UnlockCommand = locker.UnlockCommand
+	lockfiles := protocol.New(handle.Unwrap(bucket).Locks, opts)
+	items := protocol.New(handle.Unwrap(table).Locks, opts)
 	dual, err := protocol.Dual(lockfiles, items)
 	testbed.Must(r.T, err)
 	return map[mode]*protocol.Locker{

@@ -12,6 +12,7 @@ import (
 	"github.com/statelock/statelock/backend"
 	"github.com/statelock/statelock/backend/backendtest"
 	"github.com/statelock/statelock/internal/engine"
+	"github.com/statelock/statelock/internal/engine/handle"
 	"github.com/statelock/statelock/internal/testbed"
 	"github.com/statelock/statelock/internal/testbed/clients"
 	"github.com/statelock/statelock/lock"
@@ -46,7 +47,7 @@ func (b *sandbox) memory() *engine.Backend {
 	if b.opened == nil {
 		b.opened = backendtest.New(b, b.cfg)
 	}
-	return (*engine.Backend)(b.opened)
+	return handle.Unwrap(b.opened)
 }
 
 func (b *sandbox) Object(key string) string {

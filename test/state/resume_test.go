@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/statelock/statelock/backend"
-	"github.com/statelock/statelock/internal/engine"
+	"github.com/statelock/statelock/internal/engine/handle"
 	"github.com/statelock/statelock/internal/testbed"
 	"github.com/statelock/statelock/internal/testbed/clients"
 	"github.com/statelock/statelock/lock"
@@ -135,7 +135,7 @@ func TestNeitherHalfALockNorASealIsResumed(t *testing.T) {
 	testbed.Must(t, half.Unlock(t.Context()))
 
 	b.cfg.UseLockfile, b.cfg.DynamoDBTable = false, b.Table
-	hold, err := (*engine.Backend)(dual).Locker().LockToWrite(t.Context(), stateKey, lock.Request{})
+	hold, err := handle.Unwrap(dual).Locker().LockToWrite(t.Context(), stateKey, lock.Request{})
 	testbed.Must(t, err)
 	testbed.Must(t, hold.Seal(t.Context()))
 	_, err = b.open().Resume(t.Context(), "default", lock.Request{ID: b.inspect().Records[0].Info.ID})

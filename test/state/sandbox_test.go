@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/statelock/statelock/backend"
+	"github.com/statelock/statelock/internal/engine/handle"
 	"github.com/statelock/statelock/internal/testbed"
 	"github.com/statelock/statelock/internal/testbed/clients"
 	"github.com/statelock/statelock/internal/testbed/faultproxy"
@@ -99,7 +100,7 @@ func (b *sandbox) proxies() (store, table *faultproxy.Proxy) {
 func (b *sandbox) open() *backend.Backend {
 	b.Helper()
 	if b.inMemory {
-		return (*backend.Backend)(b.memory())
+		return handle.Wrap[backend.Backend](b.memory())
 	}
 	opened, err := backend.Open(b.Context(), b.cfg)
 	testbed.Must(b, err)

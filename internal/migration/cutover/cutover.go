@@ -1,10 +1,8 @@
-// Package cutover has the terms of one state's move from the table to lockfiles.
-// Package backend/migrate carries the steps out, and package fleet applies them to
-// many states.
+// Package cutover moves one state from the table to lockfiles. Package backend/migrate is
+// its public face, and package fleet applies it to many states.
 package cutover
 
 import (
-	"context"
 	"errors"
 	"slices"
 	"strings"
@@ -15,20 +13,6 @@ import (
 
 // WriterPause lets a writer that took no lock follow its state with its digest.
 const WriterPause = time.Second
-
-// A Migrator has the parts of migrate.Locker.Status, so that a survey can leave out what
-// a listing has told it. It is safe for concurrent use.
-type Migrator interface {
-	// Locate returns the Key and Spelling of the state that a backend with this key has.
-	Locate(ctx context.Context, key string) (Status, error)
-	// ReadLock fills in s.Lock and s.Sealed, and s.ETag if that is empty.
-	ReadLock(ctx context.Context, s *Status) error
-	// ReadDigest fills in s.Recorded.
-	ReadDigest(ctx context.Context, s *Status) error
-	// Verify judges s.Recorded against the state, and sets s.Digest. On a mismatch it
-	// calls pause, to let a writer finish, and brings the rest of s up to date.
-	Verify(ctx context.Context, s *Status, pause func() error) error
-}
 
 // A Verb is one of the commands that change states.
 type Verb string

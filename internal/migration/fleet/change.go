@@ -10,7 +10,6 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/statelock/statelock/backend/migrate"
 	"github.com/statelock/statelock/internal/migration/cutover"
 	"github.com/statelock/statelock/internal/retry"
 	"github.com/statelock/statelock/internal/tf/scan"
@@ -143,22 +142,16 @@ func (f *Fleet) Apply(ctx context.Context, c cutover.Change, plan []Result, done
 
 // change makes the change under each of the state's spellings.
 func (f *Fleet) change(ctx context.Context, c cutover.Change, s *State) (anyChanged bool, err error) {
-	locker, hasOthers := (*migrate.Locker)(f.backend.Dual()), len(s.spellings) > 1
 	for _, status := range s.spellings {
-		var changed bool
-		switch key := cmp.Or(status.Spelling, status.Key); {
-		case c.Verb == cutover.Seal:
-			changed, err = locker.Seal(ctx, key)
-		case c.Verb == cutover.Unseal:
-			changed, err = locker.Unseal(ctx, key)
-		case needs(status, c) || status.LockedByMigrate():
-			changed, err = locker.Repair(ctx, key, migrate.RepairOptions{Orphans: c.Orphans})
+		if c.Verb == cutover.Repair && !needs(status, c) && !status.LockedByMigrate() {
+			continue
 		}
+		changed, err := f.migrator().Change(ctx, c, cmp.Or(status.Spelling, status.Key))
 		if anyChanged = anyChanged || changed; err != nil {
 			return anyChanged, err
 		}
 	}
-	if hasOthers && c.Verb == cutover.Unseal {
+	if len(s.spellings) > 1 && c.Verb == cutover.Unseal {
 		// The clients of the other spelling would leave this digest stale with their first write.
 		err = f.backend.States().DeleteDigest(ctx, s.Key)
 	}

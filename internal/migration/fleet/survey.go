@@ -307,7 +307,7 @@ func (f *Fleet) Stored() (entries []lock.Entry) {
 	return entries
 }
 
-func (f *Fleet) migrator() cutover.Migrator { return f.backend.Dual().Migrator() }
+func (f *Fleet) migrator() *cutover.Migrator { return cutover.For(f.backend) }
 
 // examine reads each spelling of the states, several states at once. A failure that concerns
 // one state becomes its Err, and any other ends the whole.

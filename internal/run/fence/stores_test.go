@@ -9,6 +9,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/s3"
 	"golang.org/x/net/http/httpproxy"
 
+	"github.com/statelock/statelock/internal/retry"
 	"github.com/statelock/statelock/internal/run/fence"
 	"github.com/statelock/statelock/internal/store/ddbstore"
 	"github.com/statelock/statelock/internal/store/s3store"
@@ -20,7 +21,7 @@ func storesAt(t *testing.T, region, bucketName string, endpoint *string) fence.S
 	t.Helper()
 	bucket, err := s3store.New(s3.New(s3.Options{Region: region, BaseEndpoint: endpoint}), s3store.Options{Bucket: bucketName})
 	testbed.Must(t, err)
-	table, err := ddbstore.New(dynamodb.New(dynamodb.Options{Region: region, BaseEndpoint: endpoint}), "locks")
+	table, err := ddbstore.New(dynamodb.New(dynamodb.Options{Region: region, BaseEndpoint: endpoint}), "locks", retry.Policy{})
 	testbed.Must(t, err)
 	ofBucket, err := bucket.Addresses(t.Context())
 	testbed.Must(t, err)

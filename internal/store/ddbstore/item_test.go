@@ -17,6 +17,7 @@ import (
 
 	"github.com/statelock/statelock/internal/protocol"
 	"github.com/statelock/statelock/internal/record"
+	"github.com/statelock/statelock/internal/retry"
 	"github.com/statelock/statelock/internal/testbed"
 	"github.com/statelock/statelock/lock"
 )
@@ -125,7 +126,7 @@ func answeredBy(t *testing.T, answer func(*http.Request) string) *Table {
 	t.Cleanup(server.Close)
 	table, err := New(dynamodb.New(dynamodb.Options{
 		Region: "us-east-1", BaseEndpoint: &server.URL, Credentials: credentials.NewStaticCredentialsProvider("dummy", "dummy", ""),
-	}), "locks")
+	}), "locks", retry.Policy{})
 	testbed.Must(t, err)
 	return table
 }

@@ -1,6 +1,5 @@
 // Package ddbstore sends requests to a lock table, knows the stored form of its items,
-// and puts DynamoDB's failures into the protocol's terms. It decides nothing about
-// locks; package ddblock keeps them with it.
+// and puts DynamoDB's failures into the protocol's terms. It decides nothing about locks.
 package ddbstore
 
 import (
@@ -40,15 +39,15 @@ func CheckName(name string) error {
 	return nil
 }
 
-// New sends no request.
-func New(client *dynamodb.Client, name string) (*Table, error) {
+// New sends no request. The policy paces the repeats within a scan.
+func New(client *dynamodb.Client, name string, policy retry.Policy) (*Table, error) {
 	if client == nil {
 		return nil, fmt.Errorf("%w: the DynamoDB client is nil", lock.ErrInvalid)
 	}
 	if err := CheckName(name); err != nil {
 		return nil, err
 	}
-	return &Table{client: client, name: name}, nil
+	return &Table{client: client, name: name, retry: policy}, nil
 }
 
 // Name returns the table's name or ARN.
@@ -59,9 +58,6 @@ func (t *Table) Region() string { return t.client.Options().Region }
 
 // Retry returns the pace of repeats within a scan. Other requests are sent once.
 func (t *Table) Retry() retry.Policy { return t.retry.WithDefaults() }
-
-// SetRetry changes [Table.Retry]. Call it before the first request.
-func (t *Table) SetRetry(policy retry.Policy) { t.retry = policy }
 
 // A request is one call of the SDK, with its retries off.
 type request struct {

@@ -1,13 +1,13 @@
 // Package s3store sends requests to one bucket, and puts S3's failures into the
-// protocol's terms. It decides nothing about locks; package s3lock keeps lockfiles
-// with it. From a store's refusals it learns which headers that store accepts: see
-// [Bucket.Habits].
+// protocol's terms. It decides nothing about locks. From a store's refusals it learns
+// which headers that store accepts: see [Bucket.Habits].
 package s3store
 
 import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"net/http"
 	"net/url"
 	"regexp"
@@ -36,6 +36,10 @@ type Options struct {
 	CustomerKey  string
 	ACL          string
 	SkipChecksum bool
+	// LockTags go on the lockfiles and on what is kept beside them, and StateTags on the states.
+	LockTags, StateTags map[string]string
+	// Retry paces the repeats within a listing. Other requests are sent once.
+	Retry retry.Policy
 }
 
 // A Bucket is one bucket and the settings of its objects.
@@ -45,9 +49,6 @@ type Bucket struct {
 	onAWS  bool
 	// customerKey is zero without SSE-C.
 	customerKey customerKey
-	lockTags    map[string]string
-	stateTags   map[string]string
-	retry       retry.Policy
 	habits      habits
 }
 
@@ -59,6 +60,7 @@ func New(client *s3.Client, opts Options) (*Bucket, error) {
 	if err := opts.Check(); err != nil {
 		return nil, err
 	}
+	opts.LockTags, opts.StateTags = maps.Clone(opts.LockTags), maps.Clone(opts.StateTags)
 	b := &Bucket{
 		client: client, opts: opts, onAWS: reachesAWS(client.Options(), opts.Bucket),
 		customerKey: newCustomerKey(opts.CustomerKey),
@@ -76,16 +78,10 @@ func (b *Bucket) Name() string { return b.opts.Bucket }
 func (b *Bucket) Region() string { return b.client.Options().Region }
 
 // Retry returns the pace of repeats within a listing. Other requests are sent once.
-func (b *Bucket) Retry() retry.Policy { return b.retry }
-
-// SetRetry changes [Bucket.Retry]. Call it before the first request.
-func (b *Bucket) SetRetry(policy retry.Policy) { b.retry = policy }
+func (b *Bucket) Retry() retry.Policy { return b.opts.Retry }
 
 // LockTags returns the tags of the lockfiles, and of what is kept beside them.
-func (b *Bucket) LockTags() map[string]string { return b.lockTags }
-
-// SetLockTags changes [Bucket.LockTags]. Call it before the first request.
-func (b *Bucket) SetLockTags(tags map[string]string) { b.lockTags = tags }
+func (b *Bucket) LockTags() map[string]string { return b.opts.LockTags }
 
 // OnAWS reports whether the store is AWS's own S3.
 func (b *Bucket) OnAWS() bool { return b.onAWS }

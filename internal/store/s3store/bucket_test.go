@@ -89,11 +89,11 @@ func TestOptionsThatS3WouldRefuseAreRefusedWithoutShowingTheKey(t *testing.T) {
 			t.Errorf("got %v, want ErrInvalid with %q", err, phrase)
 		}
 	}
-	if err := s3store.CheckTags(tags); !errors.Is(err, lock.ErrInvalid) || !strings.Contains(err.Error(), "at most 10 tags") {
+	if err := (s3store.Options{Bucket: "b", StateTags: tags}).Check(); !errors.Is(err, lock.ErrInvalid) || !strings.Contains(err.Error(), "at most 10 tags") {
 		t.Errorf("11 tags: got %v", err)
 	}
 	delete(tags, "10")
-	if err := s3store.CheckTags(tags); err != nil {
+	if err := (s3store.Options{Bucket: "b", LockTags: tags}).Check(); err != nil {
 		t.Error(err)
 	}
 	if err := (s3store.Options{Bucket: "b", Encrypt: true, CustomerKey: key, ACL: "private"}).Check(); err != nil {

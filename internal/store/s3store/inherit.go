@@ -49,7 +49,7 @@ func (s States) Inherit(ctx context.Context, key, fallbackVersion string, logger
 	if current.ETag == "" {
 		source.ID, current = fallbackVersion, fallback
 	}
-	if len(b.stateTags) > 0 || current.ETag == "" {
+	if len(b.opts.StateTags) > 0 || current.ETag == "" {
 		return s, nil
 	}
 	// AWS tells the number of tags only to those who may read them.
@@ -62,7 +62,7 @@ func (s States) Inherit(ctx context.Context, key, fallbackVersion string, logger
 // describe returns what the headers say of an object or of one version, or a zero Download if
 // there is none. It uses a GET, because the answer to a HEAD gives no reason for a failure.
 func (b *Bucket) describe(ctx context.Context, v Version) (found Download, err error) {
-	err = retry.Run(ctx, b.retry, func() error {
+	err = retry.Run(ctx, b.opts.Retry, func() error {
 		ctx, cancel := context.WithTimeout(ctx, stallTimeout)
 		defer cancel()
 		return b.versionRequest(v).get(ctx, v.Key, func(object Download) error { found = object; return nil })
@@ -83,7 +83,7 @@ func (b *Bucket) tags(ctx context.Context, v Version) (map[string]string, error)
 	if v.ID != "" {
 		action, in.VersionId = "s3:GetObjectVersionTagging", &v.ID
 	}
-	out, err := retry.Do(ctx, b.retry, func() (*s3.GetObjectTaggingOutput, error) {
+	out, err := retry.Do(ctx, b.opts.Retry, func() (*s3.GetObjectTaggingOutput, error) {
 		return send(ctx, b, action, v.Key, b.client.GetObjectTagging, in)
 	})
 	if err != nil {

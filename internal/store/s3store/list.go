@@ -35,7 +35,7 @@ func (b *Bucket) Pages(ctx context.Context, prefix string, options ...func(*s3.O
 	return func(yield func([]Summary, error) bool) {
 		in := b.listInput(prefix)
 		for {
-			out, err := retry.Do(ctx, b.retry, func() (*s3.ListObjectsV2Output, error) { return b.page(ctx, in, options...) })
+			out, err := retry.Do(ctx, b.opts.Retry, func() (*s3.ListObjectsV2Output, error) { return b.page(ctx, in, options...) })
 			if err != nil {
 				yield(nil, err)
 				return

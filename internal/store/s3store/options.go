@@ -54,18 +54,12 @@ func (o Options) Check() error {
 		problem = "kms_key_id and sse_customer_key need encrypt = true"
 	case o.ACL != "" && !slices.Contains(acls, types.ObjectCannedACL(o.ACL)):
 		problem = fmt.Sprintf("the ACL %q is not one of %v", o.ACL, acls)
+	case max(len(o.LockTags), len(o.StateTags)) > maxTags:
+		problem = fmt.Sprintf("an object can have at most %d tags", maxTags)
 	default:
 		return nil
 	}
 	return fmt.Errorf("%w: %s", lock.ErrInvalid, problem)
-}
-
-// CheckTags refuses more tags than an object can have.
-func CheckTags(tags map[string]string) error {
-	if len(tags) > maxTags {
-		return fmt.Errorf("%w: an object can have at most %d tags", lock.ErrInvalid, maxTags)
-	}
-	return nil
 }
 
 // A customerKey is the three headers of SSE-C.

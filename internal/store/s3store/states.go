@@ -5,7 +5,6 @@ import (
 	"errors"
 	"io"
 	"iter"
-	"maps"
 	"time"
 
 	"github.com/statelock/statelock/internal/state"
@@ -28,9 +27,6 @@ type States struct {
 
 // States returns the bucket as a store of states.
 func (b *Bucket) States() States { return States{bucket: b} }
-
-// SetStateTags sets the tags of the states that are written. Call it before the first request.
-func (b *Bucket) SetStateTags(tags map[string]string) { b.stateTags = maps.Clone(tags) }
 
 // Trusted implements state.Objects.
 func (s States) Trusted() bool { return s.bucket.Trusted() }
@@ -93,7 +89,7 @@ func (s States) Overwrite(ctx context.Context, key string, data []byte) (string,
 func (s States) put(ctx context.Context, u Upload) (string, error) {
 	ctx, alive, stop := untilStalled(ctx, stallTimeout+time.Duration(len(u.Data)/settleRate)*time.Second)
 	defer stop()
-	u.Tags, u.moving = s.bucket.stateTags, alive
+	u.Tags, u.moving = s.bucket.opts.StateTags, alive
 	return s.inherited.put(ctx, s.bucket, u)
 }
 

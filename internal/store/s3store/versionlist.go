@@ -46,7 +46,7 @@ func (b *Bucket) versionPages(ctx context.Context, prefix string, delimiter *str
 			Bucket: &b.opts.Bucket, Prefix: &prefix, Delimiter: delimiter, EncodingType: types.EncodingTypeUrl, MaxKeys: new(int32(firstVersions)),
 		}
 		for {
-			page, err := retry.Do(ctx, b.retry, func() (versionPage, error) { return b.versionPage(ctx, in) })
+			page, err := retry.Do(ctx, b.opts.Retry, func() (versionPage, error) { return b.versionPage(ctx, in) })
 			// Callers delete what is listed. So a store that ignores the prefix must not add to
 			// it, and nor must an entry with no ID, which would stand for the object itself.
 			versions := slices.DeleteFunc(page.versions, func(v Version) bool { return !strings.HasPrefix(v.Key, prefix) || v.ID == "" })

@@ -46,7 +46,7 @@ type Version struct {
 
 // ReadVersion returns at most limit bytes of a listed version. It repeats a request that fails in passing.
 func (b *Bucket) ReadVersion(ctx context.Context, v Version, limit int64) ([]byte, error) {
-	return retry.Do(ctx, b.retry, func() ([]byte, error) {
+	return retry.Do(ctx, b.opts.Retry, func() ([]byte, error) {
 		ctx, alive, stop := untilStalled(ctx, stallTimeout)
 		defer stop()
 		var body *bytes.Buffer

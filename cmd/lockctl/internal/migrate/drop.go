@@ -13,9 +13,8 @@ import (
 	"github.com/statelock/statelock/cmd/lockctl/internal/cli"
 	"github.com/statelock/statelock/cmd/lockctl/internal/console"
 	"github.com/statelock/statelock/cmd/lockctl/internal/target"
-	"github.com/statelock/statelock/internal/engine"
 	"github.com/statelock/statelock/internal/migration/fleet"
-	"github.com/statelock/statelock/internal/protocol"
+	"github.com/statelock/statelock/internal/store/ddbstore"
 	"github.com/statelock/statelock/internal/tf/scan"
 	"github.com/statelock/statelock/internal/tf/tfdir"
 )
@@ -49,31 +48,31 @@ and how to reach it: the whole table goes.`,
 }
 
 // openTable connects to the table that --table names or, given a target, to the target's.
-func openTable(ctx context.Context, o *options) (*engine.Backend, error) {
+func openTable(ctx context.Context, o *options) (_ *ddbstore.Table, done func(), err error) {
 	resolve := func() (*target.Target, error) { return o.Resolve(ctx, o.args) }
 	if len(o.args) == 0 && o.Flags.Table != "" {
 		resolve = func() (*target.Target, error) { return target.EveryBucket(o.Flags) }
 	}
 	t, err := resolve()
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
-	return t.OpenIn(ctx, protocol.ModeDynamoDB, o.Console.Logger(slog.LevelInfo))
+	return t.OpenTable(ctx, o.Console.Logger(slog.LevelInfo))
 }
 
 func runDrop(ctx context.Context, o *dropOptions) error {
-	s, err := openTable(ctx, &o.options)
+	store, done, err := openTable(ctx, &o.options)
 	if err != nil {
 		return err
 	}
-	defer s.Close()
-	table := s.Table().Name()
+	defer done()
+	table := store.Name()
 	declarations, _, err := scanConfig(ctx, &o.options)
 	if err != nil {
 		return err
 	}
 	progress := o.Console.Progress("Items scanned", 0)
-	drop, err := fleet.PlanDrop(ctx, s.Table(), progress.Add)
+	drop, err := fleet.PlanDrop(ctx, store, progress.Add)
 	progress.Done()
 	if err != nil {
 		return explainNoTable(err, table)

@@ -22,14 +22,14 @@ func (s *Selection) surveyTable(ctx context.Context, filter *sweep.Filter) error
 		return target.Usage("--mode s3 needs a target, such as s3://BUCKET")
 	}
 	logger := s.env.Console.Logger(slog.LevelInfo)
-	table, err := t.OpenIn(ctx, protocol.ModeDynamoDB, logger)
+	table, done, err := t.OpenTable(ctx, logger)
 	if err != nil {
 		return err
 	}
-	defer table.Close()
+	defer done()
 	progress := s.env.Console.Progress("Keys scanned", 0)
 	defer progress.Done()
-	entries, err := scope.TableLocks(ctx, table.Table(), progress.Add)
+	entries, err := scope.TableLocks(ctx, table, progress.Add)
 	if err != nil {
 		return err
 	}

@@ -14,6 +14,7 @@ import (
 	"github.com/statelock/statelock/backend"
 	"github.com/statelock/statelock/backend/tfconfig"
 	"github.com/statelock/statelock/internal/engine"
+	"github.com/statelock/statelock/internal/engine/handle"
 	"github.com/statelock/statelock/internal/ops/scope"
 	"github.com/statelock/statelock/internal/protocol"
 	"github.com/statelock/statelock/internal/state"
@@ -194,12 +195,12 @@ func (t *Target) OpenIn(ctx context.Context, mode protocol.Mode, logger *slog.Lo
 	if t.Dir != "" && (strings.Contains(c.Key, "//") || strings.HasSuffix(c.Key, s3store.LockSuffix)) {
 		c.Key = ""
 	}
-	b, err := backend.Open(engine.WithoutState(ctx), c)
+	b, err := backend.OpenBucket(ctx, c)
 	if errors.Is(err, lock.ErrInvalid) && t.Dir == "" {
 		return nil, UsageError{err}
 	} else if err != nil {
 		// What a directory gets wrong is no mistake on the command line.
 		return nil, errors.New(err.Error())
 	}
-	return (*engine.Backend)(b), nil
+	return handle.Unwrap(b), nil
 }

@@ -8,7 +8,7 @@ import (
 	"testing"
 
 	"github.com/statelock/statelock/backend"
-	"github.com/statelock/statelock/internal/engine"
+	"github.com/statelock/statelock/internal/engine/handle"
 	"github.com/statelock/statelock/internal/testbed"
 	"github.com/statelock/statelock/internal/testbed/faultproxy"
 )
@@ -48,7 +48,7 @@ func examineAsAWS(t *testing.T, rules ...faultproxy.Rule) Report {
 	if err != nil {
 		t.Fatal(err)
 	}
-	s := (*engine.Backend)(b)
+	s := handle.Unwrap(b)
 	defer s.Close()
 	report, err := Run(t.Context(), s, Options{Key: "app.tfstate"})
 	if err != nil {

@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/statelock/statelock/backend"
-	"github.com/statelock/statelock/internal/engine"
+	"github.com/statelock/statelock/internal/engine/handle"
 	"github.com/statelock/statelock/internal/testbed"
 )
 
@@ -63,7 +63,7 @@ func TestABucketOnAWSIsCreatedInItsRegion(t *testing.T) {
 			if err != nil {
 				t.Fatal(err)
 			}
-			s := (*engine.Backend)(b)
+			s := handle.Unwrap(b)
 			defer s.Close()
 			result, err := Run(t.Context(), s, Options{Timeout: time.Minute, Say: func(string) {}})
 			if err != nil || result.BucketStatus != Created || len(client.creates) != 1 {

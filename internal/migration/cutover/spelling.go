@@ -1,41 +1,51 @@
-package migrate
+package cutover
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
-	"github.com/statelock/statelock/internal/engine"
-	"github.com/statelock/statelock/internal/migration/cutover"
+	"github.com/statelock/statelock/internal/engine/locker"
 	"github.com/statelock/statelock/internal/protocol"
 	"github.com/statelock/statelock/internal/record"
 	"github.com/statelock/statelock/internal/state"
 	"github.com/statelock/statelock/internal/store/s3store"
 )
 
-// Locate implements cutover.Migrator. It asks by a listing, because some stores refuse to
+func (m *Migrator) checkAndLocate(ctx context.Context, key string) (Status, error) {
+	if err := cmp.Or(protocol.CheckKey(key, m.states.Bucket, true), protocol.CheckNewKey(state.CleanKey(key), m.states.Bucket, true)); err != nil {
+		return Status{}, err
+	}
+	return m.Locate(ctx, key)
+}
+
+// Locate returns the Key and Spelling of the state that a backend with this key has. They
+// differ for a key with "./" or the like. It asks by a listing, because some stores refuse to
 // read such a key, and others answer for the cleaned one.
-func (m *migrator) Locate(ctx context.Context, key string) (cutover.Status, error) {
+func (m *Migrator) Locate(ctx context.Context, key string) (Status, error) {
 	cleaned := state.CleanKey(key)
 	if cleaned == key || protocol.CheckNewKey(cleaned, m.states.Bucket, true) != nil {
-		return cutover.Status{Key: key}, nil
+		return Status{Key: key}, nil
 	}
 	for page, err := range m.objects.Pages(ctx, key) {
 		if err != nil || slices.ContainsFunc(page, func(o s3store.Summary) bool { return o.Key == key || o.Key == key+s3store.LockSuffix }) {
-			return cutover.Status{Key: key}, err
+			return Status{Key: key}, err
 		}
 	}
-	return cutover.Status{Key: cleaned, Spelling: key}, nil
+	return Status{Key: cleaned, Spelling: key}, nil
 }
 
-// spelt returns a migrator that finds the state and its lockfile at s.Key, and its item and
+// spelt returns a Migrator that finds the state and its lockfile at s.Key, and its item and
 // digest under s.Spelling. So every spelling is sealed by the same steps, under one lockfile.
-func (m *migrator) spelt(s *cutover.Status) (*migrator, error) {
+func (m *Migrator) spelt(s *Status) (*Migrator, error) {
 	if s.Spelling == "" {
 		return m, nil
 	}
-	parts := m.inTable.Parts()
+	parts := m.inTable.Options
 	parts.Locks, parts.Digests = speltItem{parts.Locks, s.Spelling}, speltDigest{parts.Digests, s.Spelling}
-	return newMigrator(m.inBucket, engine.NewLocker(parts))
+	inTable := locker.New(parts)
+	dual, err := protocol.Dual(m.lockfiles, inTable.Protocol)
+	return New(dual, m.inBucket, inTable), err
 }
 
 // A speltItem sends every request for a lock to the item of one key.

@@ -1,4 +1,4 @@
-package ddblock
+package ddbstore
 
 import (
 	"context"
@@ -6,18 +6,20 @@ import (
 
 	"github.com/statelock/statelock/internal/protocol"
 	"github.com/statelock/statelock/internal/record"
-	"github.com/statelock/statelock/internal/store/ddbstore"
 	"github.com/statelock/statelock/lock"
 )
 
 // items is a table as the protocol.Store of one bucket's locks. A record is the item
 // whose LockID is BUCKET/KEY.
 type items struct {
-	table  *ddbstore.Table
+	table  *Table
 	bucket string
 }
 
-func (s items) id(key string) string { return ddbstore.ID(s.bucket, key) }
+// Locks returns the table as a store of this bucket's locks.
+func (t *Table) Locks(bucket string) protocol.Store { return items{t, bucket} }
+
+func (s items) id(key string) string { return ID(s.bucket, key) }
 
 // Traits implements protocol.Store.
 func (s items) Traits() protocol.Traits {

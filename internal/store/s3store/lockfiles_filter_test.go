@@ -1,4 +1,4 @@
-package s3lock
+package s3store
 
 import (
 	"encoding/xml"

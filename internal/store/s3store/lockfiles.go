@@ -1,4 +1,4 @@
-package s3lock
+package s3store
 
 import (
 	"context"
@@ -6,19 +6,21 @@ import (
 
 	"github.com/statelock/statelock/internal/protocol"
 	"github.com/statelock/statelock/internal/record"
-	"github.com/statelock/statelock/internal/store/s3store"
 	"github.com/statelock/statelock/lock"
 )
 
 // lockfiles is a bucket as a protocol.Store. A record is the object KEY.tflock, and
 // its revision is the object's ETag.
-type lockfiles struct{ bucket *s3store.Bucket }
+type lockfiles struct{ bucket *Bucket }
+
+// Lockfiles returns the bucket as a store of locks.
+func (b *Bucket) Lockfiles() protocol.Store { return lockfiles{b} }
 
 // Traits implements protocol.Store.
 func (l lockfiles) Traits() protocol.Traits {
 	traits := protocol.Traits{Kind: lock.StoreS3, Bucket: l.bucket.Name(), Trusted: l.bucket.Trusted()}
 	if l.bucket.MultiRegion() {
-		traits.Warning = s3store.MultiRegionWarning
+		traits.Warning = MultiRegionWarning
 	}
 	return traits
 }
@@ -26,7 +28,7 @@ func (l lockfiles) Traits() protocol.Traits {
 // Read implements protocol.Store.
 func (l lockfiles) Read(ctx context.Context, key string) (protocol.Object, error) {
 	var found protocol.Object
-	err := l.bucket.Get(ctx, key+s3store.LockSuffix, func(object s3store.Download) error {
+	err := l.bucket.Get(ctx, key+LockSuffix, func(object Download) error {
 		body, err := io.ReadAll(io.LimitReader(object.Body, record.MaxRead+1))
 		if err == nil {
 			found = protocol.Object{Record: record.DecodeLockfile(body), Revision: object.ETag, Modified: object.Modified, ReadAt: object.ReadAt}
@@ -43,12 +45,12 @@ func (l lockfiles) Put(ctx context.Context, key string, r record.Record, ifETag 
 	if err != nil {
 		return "", err
 	}
-	return l.bucket.Put(ctx, onCondition(key+s3store.LockSuffix, body, l.bucket.LockTags(), ifETag))
+	return l.bucket.Put(ctx, onCondition(key+LockSuffix, body, l.bucket.LockTags(), ifETag))
 }
 
 // onCondition returns a swap on ifETag or, if that is empty, a create.
-func onCondition(key string, body []byte, tags map[string]string, ifETag string) s3store.Upload {
-	upload := s3store.Upload{Key: key, Data: body, Tags: tags, IfMatch: ifETag}
+func onCondition(key string, body []byte, tags map[string]string, ifETag string) Upload {
+	upload := Upload{Key: key, Data: body, Tags: tags, IfMatch: ifETag}
 	if ifETag == "" {
 		upload.IfNoneMatch = "*"
 	}
@@ -57,5 +59,5 @@ func onCondition(key string, body []byte, tags map[string]string, ifETag string)
 
 // Delete implements protocol.Store, by If-Match on a store that takes it.
 func (l lockfiles) Delete(ctx context.Context, key, etag string) error {
-	return l.bucket.Delete(ctx, key+s3store.LockSuffix, etag)
+	return l.bucket.Delete(ctx, key+LockSuffix, etag)
 }

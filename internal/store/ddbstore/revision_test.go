@@ -1,4 +1,4 @@
-package ddblock
+package ddbstore
 
 import (
 	"reflect"
@@ -8,7 +8,6 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb/types"
 
 	"github.com/statelock/statelock/internal/record"
-	"github.com/statelock/statelock/internal/store/ddbstore"
 )
 
 func FuzzARevisionGivesAConditionThatItsItemMeets(f *testing.F) {
@@ -18,12 +17,12 @@ func FuzzARevisionGivesAConditionThatItsItemMeets(f *testing.F) {
 	f.Add("", int64(0), "", true)
 	f.Add("", int64(0), "", false)
 	f.Fuzz(func(t *testing.T, nonce string, serial int64, info string, hasInfo bool) {
-		found := objectOf(ddbstore.LockItem{Record: record.Record{Nonce: nonce, Serial: serial}, InfoText: info, HasInfo: hasInfo})
-		want := values{":string": str("S")}
+		found := objectOf(LockItem{Record: record.Record{Nonce: nonce, Serial: serial}, InfoText: info, HasInfo: hasInfo})
+		want := item{":string": str("S")}
 		if nonce != "" {
-			want = values{":nonce": str(nonce), ":serial": &types.AttributeValueMemberN{Value: strconv.FormatInt(serial, 10)}}
+			want = item{":nonce": str(nonce), ":serial": &types.AttributeValueMemberN{Value: strconv.FormatInt(serial, 10)}}
 		} else if hasInfo {
-			want = values{":info": str(info)}
+			want = item{":info": str(info)}
 		}
 		if when, err := conditionOf(found.Revision); err != nil || !found.Exists() || !reflect.DeepEqual(when.Values, want) {
 			t.Fatalf("the revision %q does not describe its item: %v", found.Revision, err)

@@ -1,4 +1,4 @@
-package s3lock
+package s3store
 
 import (
 	"context"
@@ -10,7 +10,6 @@ import (
 
 	"github.com/statelock/statelock/internal/protocol"
 	"github.com/statelock/statelock/internal/retry"
-	"github.com/statelock/statelock/internal/store/s3store"
 )
 
 const (
@@ -63,7 +62,7 @@ func (l lockfiles) findKeys(ctx context.Context, prefix string, scanned func(n i
 			return err
 		}
 		for _, object := range page {
-			if key, ok := strings.CutSuffix(object.Key, s3store.LockSuffix); ok && key != "" && strings.HasPrefix(key, prefix) {
+			if key, ok := strings.CutSuffix(object.Key, LockSuffix); ok && key != "" && strings.HasPrefix(key, prefix) {
 				select {
 				case keys <- key:
 				case <-ctx.Done():

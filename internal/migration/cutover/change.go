@@ -1,11 +1,10 @@
-package migrate
+package cutover
 
 import (
 	"context"
 	"errors"
 	"time"
 
-	"github.com/statelock/statelock/internal/migration/cutover"
 	"github.com/statelock/statelock/internal/protocol"
 	"github.com/statelock/statelock/lock"
 )
@@ -27,25 +26,33 @@ var (
 // A lockedState is a state that no client can write: we have its lockfile, and the table
 // has either our lock or a seal.
 type lockedState struct {
-	*migrator
+	*Migrator
 	key  string
 	hold *protocol.Hold
 	// seal has no records if the state is not sealed.
 	seal lock.Entry
 }
 
-// change locks the state, changes it if it still needs that, and unlocks it.
-func (m *migrator) change(ctx context.Context, c cutover.Change, key string) (changed bool, err error) {
-	h, err := m.take(ctx, c.Verb, key)
+// Change locks the state that a backend with this key has, changes it if it still needs that,
+// and unlocks it.
+func (m *Migrator) Change(ctx context.Context, c Change, key string) (changed bool, err error) {
+	s, err := m.checkAndLocate(ctx, key)
+	if err == nil {
+		m, err = m.spelt(&s)
+	}
+	if err != nil {
+		return false, err
+	}
+	h, err := m.take(ctx, c.Verb, s.Key)
 	if err != nil {
 		return false, err
 	}
 	switch c.Verb {
-	case cutover.Repair:
+	case Repair:
 		changed, err = h.repair(ctx, c.Orphans)
-	case cutover.Unseal:
+	case Unseal:
 		changed, err = h.unseal(ctx)
-	case cutover.Seal:
+	case Seal:
 		if changed, err = h.dropDigest(ctx, false); err == nil && !h.seal.Sealed() {
 			// Seal ends the hold. With the digest gone, an interrupt must not stop it.
 			return true, exceptInFlight(h.hold.Seal(context.WithoutCancel(ctx)))
@@ -55,13 +62,13 @@ func (m *migrator) change(ctx context.Context, c cutover.Change, key string) (ch
 }
 
 // take waits for the lock of another migrate run, dead or alive, and for no other.
-func (m *migrator) take(ctx context.Context, verb cutover.Verb, key string) (h *lockedState, err error) {
+func (m *Migrator) take(ctx context.Context, verb Verb, key string) (h *lockedState, err error) {
 	for range maxTries {
 		var seen lock.Entry
 		if seen, err = m.dual.Inspect(ctx, key); err != nil {
 			return nil, err
 		}
-		if cutover.HeldByOthers(seen) {
+		if HeldByOthers(seen) {
 			seen.Records = seen.Holders()
 			return nil, &lock.HeldError{Entry: seen}
 		}
@@ -78,8 +85,8 @@ func (m *migrator) take(ctx context.Context, verb cutover.Verb, key string) (h *
 	return h, err
 }
 
-func (m *migrator) lock(ctx context.Context, key string, req lock.Request, sealed bool) (_ *lockedState, err error) {
-	h := &lockedState{migrator: m, key: key}
+func (m *Migrator) lock(ctx context.Context, key string, req lock.Request, sealed bool) (_ *lockedState, err error) {
+	h := &lockedState{Migrator: m, key: key}
 	if !sealed {
 		h.hold, err = m.dual.LockToWrite(ctx, key, req)
 		return h, err
@@ -123,8 +130,8 @@ func (h *lockedState) dropDigest(ctx context.Context, orphans bool) (changed boo
 	if recorded != "" && !orphans {
 		if etag, sum, err := h.checksum(ctx, h.key); err != nil {
 			return false, err
-		} else if known := etag == "" || sum != ""; known && cutover.Compare(recorded, sum) == cutover.DigestOrphan {
-			return false, cutover.ErrOrphan
+		} else if known := etag == "" || sum != ""; known && Compare(recorded, sum) == DigestOrphan {
+			return false, ErrOrphan
 		}
 	}
 	return recorded != "", h.setDigest(ctx, "")
@@ -143,11 +150,11 @@ func (h *lockedState) repair(ctx context.Context, orphans bool) (changed bool, e
 	if err != nil {
 		return false, err
 	}
-	switch digest := cutover.Compare(recorded, sum); {
-	case digest == cutover.DigestMatches, digest == cutover.DigestNone && cutover.NoState(sum):
+	switch digest := Compare(recorded, sum); {
+	case digest == DigestMatches, digest == DigestNone && NoState(sum):
 		return false, nil
-	case digest == cutover.DigestOrphan && !orphans:
-		return false, cutover.ErrOrphan
+	case digest == DigestOrphan && !orphans:
+		return false, ErrOrphan
 	}
 	return true, h.setDigest(ctx, sum)
 }
@@ -174,7 +181,7 @@ func (h *lockedState) setDigest(ctx context.Context, sum string) error {
 		return err
 	}
 	ctx, states := h.hold.Context(), h.states
-	if err := states.DeleteDigest(ctx, h.key); err != nil || cutover.NoState(sum) {
+	if err := states.DeleteDigest(ctx, h.key); err != nil || NoState(sum) {
 		return err
 	}
 	added, err := states.AddDigest(ctx, h.key, sum)

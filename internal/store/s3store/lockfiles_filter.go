@@ -1,4 +1,4 @@
-package s3lock
+package s3store
 
 import (
 	"bytes"
@@ -6,8 +6,6 @@ import (
 	"net/http"
 
 	"github.com/aws/aws-sdk-go-v2/service/s3"
-
-	"github.com/statelock/statelock/internal/store/s3store"
 )
 
 // maxFiltered is more than a page of the longest keys. What follows it is passed on as it is.
@@ -16,7 +14,7 @@ const maxFiltered = 8 << 20
 var (
 	objectStart, objectEnd = []byte("<Contents>"), []byte("</Contents>")
 	// lockMark leaves out the suffix's dot, which a store might escape.
-	lockMark = []byte(s3store.LockSuffix[1:])
+	lockMark = []byte(LockSuffix[1:])
 )
 
 // A listingFilter takes the objects that cannot be lockfiles out of a listing before the SDK

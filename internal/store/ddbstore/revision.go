@@ -1,4 +1,4 @@
-package ddblock
+package ddbstore
 
 import (
 	"fmt"
@@ -8,7 +8,6 @@ import (
 
 	"github.com/statelock/statelock/internal/protocol"
 	"github.com/statelock/statelock/internal/record"
-	"github.com/statelock/statelock/internal/store/ddbstore"
 	"github.com/statelock/statelock/lock"
 )
 
@@ -23,7 +22,7 @@ const (
 // revisionOf returns the revision of a record that statelock wrote.
 func revisionOf(r record.Record) string { return fmt.Sprintf("%s %d %s", bySerial, r.Serial, r.Nonce) }
 
-func objectOf(item ddbstore.LockItem) protocol.Object {
+func objectOf(item LockItem) protocol.Object {
 	switch {
 	case item.Nonce != "":
 		return protocol.Object{Record: item.Record, Revision: revisionOf(item.Record)}
@@ -33,29 +32,25 @@ func objectOf(item ddbstore.LockItem) protocol.Object {
 	return protocol.Object{Record: item.Record, Revision: noInfo}
 }
 
-type values = map[string]types.AttributeValue
-
-func str(s string) types.AttributeValue { return &types.AttributeValueMemberS{Value: s} }
-
 // conditionOf returns the condition that the item has this revision. The empty revision
 // gives the condition that lets only one client take a free lock.
-func conditionOf(revision string) (ddbstore.Condition, error) {
+func conditionOf(revision string) (Condition, error) {
 	switch kind, rest, _ := strings.Cut(revision, " "); kind {
 	case "":
-		return ddbstore.Condition{Expression: "attribute_not_exists(" + ddbstore.KeyAttribute + ")"}, nil
+		return Condition{Expression: "attribute_not_exists(" + KeyAttribute + ")"}, nil
 	case bySerial:
 		serial, nonce, _ := strings.Cut(rest, " ")
-		return ddbstore.Condition{
-			Expression: ddbstore.NonceAttribute + " = :nonce AND " + ddbstore.SerialAttribute + " = :serial",
-			Values:     values{":nonce": str(nonce), ":serial": &types.AttributeValueMemberN{Value: serial}},
+		return Condition{
+			Expression: NonceAttribute + " = :nonce AND " + SerialAttribute + " = :serial",
+			Values:     item{":nonce": str(nonce), ":serial": &types.AttributeValueMemberN{Value: serial}},
 		}, nil
 	case byInfo:
-		return ddbstore.Condition{Expression: ddbstore.InfoAttribute + " = :info", Values: values{":info": str(rest)}}, nil
+		return Condition{Expression: InfoAttribute + " = :info", Values: item{":info": str(rest)}}, nil
 	case noInfo:
-		return ddbstore.Condition{
-			Expression: "attribute_exists(" + ddbstore.KeyAttribute + ") AND NOT attribute_type(" + ddbstore.InfoAttribute + ", :string)",
-			Values:     values{":string": str("S")},
+		return Condition{
+			Expression: "attribute_exists(" + KeyAttribute + ") AND NOT attribute_type(" + InfoAttribute + ", :string)",
+			Values:     item{":string": str("S")},
 		}, nil
 	}
-	return ddbstore.Condition{}, fmt.Errorf("%w: the record's revision did not come from a table", lock.ErrInvalid)
+	return Condition{}, fmt.Errorf("%w: the record's revision did not come from a table", lock.ErrInvalid)
 }
