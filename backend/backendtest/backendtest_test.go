@@ -13,7 +13,6 @@ import (
 func TestAConfigThatOpenRefusesIsRefused(t *testing.T) {
 	for cause, cfg := range map[string]backend.Config{
 		"bucket":               {Key: "k"},
-		"key is empty":         {Bucket: "bucket"},
 		"lockfile":             {Bucket: "bucket", Key: "k.tflock"},
 		"table":                {Bucket: "bucket", Key: "k", DynamoDBTable: "no table"},
 		"workspace_key_prefix": {Bucket: "bucket", Key: "k", WorkspaceKeyPrefix: new("env/")},

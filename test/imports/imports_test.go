@@ -15,27 +15,41 @@ import (
 
 const module = "github.com/statelock/statelock/"
 
-// layers has the packages below the jobs, lowest first. Any other is a job, or if it is
-// under cmd, a command.
-var layers = [][]string{
-	{"internal/text"},
-	{"lock"},
-	rules,
-	{"internal/store/s3store", "internal/store/ddbstore", "internal/store/awscall", "internal/engine", "internal/migration/cutover", "internal/remedy"},
-	{"backend/s3lock", "backend/ddblock", "backend/migrate"},
-	{"backend"},
+// diagram has the layers, highest first. A package is in the longest folder that holds it.
+const diagram = `
+cmd
+backend/tfconfig backend/fence backend/backendtest lock/locktest internal/migration
+internal/ops internal/run
+internal/tf
+backend
+internal/migration/cutover internal/ops/recovery
+internal/engine
+internal/store
+internal/state
+internal/protocol
+internal/record internal/retry internal/identity
+lock
+internal/text
+`
+
+// layers has the row of each folder in the diagram, counted from the top.
+type layers map[string]int
+
+func readLayers() layers {
+	rows := layers{}
+	for row, line := range strings.Split(diagram, "\n") {
+		for folder := range strings.FieldsSeq(line) {
+			rows[folder] = row
+		}
+	}
+	return rows
 }
 
-var rules = []string{"internal/protocol", "internal/state", "internal/record", "internal/retry", "internal/identity", "internal/store/memstore"}
-
-func layerOf(pkg string) int {
-	if i := slices.IndexFunc(layers, func(layer []string) bool { return slices.Contains(layer, pkg) }); i >= 0 {
-		return i
+func (l layers) rowOf(pkg string) (row int, found bool) {
+	for ; pkg != "." && !found; pkg = path.Dir(pkg) {
+		row, found = l[pkg]
 	}
-	if under(pkg, "cmd") {
-		return len(layers) + 1
-	}
-	return len(layers)
+	return row, found
 }
 
 // under reports whether pkg is one of the roots, or inside one.
@@ -93,29 +107,26 @@ func (g graph) pathTo(pkg string, roots ...string) []string {
 }
 
 func TestImportsRunDownward(t *testing.T) {
-	g := readProduct(t)
-	for _, pkg := range slices.Concat(layers...) {
-		if _, exists := g[pkg]; !exists {
-			t.Errorf("%s is in layers, and does not exist", pkg)
-		}
-	}
+	g, layers := readProduct(t), readLayers()
 	for pkg, imports := range g {
+		row, found := layers.rowOf(pkg)
+		if !found {
+			t.Errorf("the diagram has no folder that holds %s", pkg)
+		}
 		for _, imported := range imports {
-			if _, ours := g[imported]; ours && layerOf(imported) > layerOf(pkg) {
-				t.Errorf("%s imports %s, which is above it; a package that layers does not list counts as a job", pkg, imported)
+			if other, ours := layers.rowOf(imported); ours && other < row {
+				t.Errorf("%s imports %s, which is above it", pkg, imported)
 			}
 		}
 	}
 }
 
-func TestLockctlIsBuiltOnBackendAndBackendOnTheThreeLockers(t *testing.T) {
-	g := readProduct(t)
-	if g.pathTo("cmd/lockctl", "backend") == nil {
-		t.Error("lockctl does not use backend")
-	}
-	for _, locker := range []string{"backend/s3lock", "backend/ddblock", "backend/migrate"} {
-		if !slices.Contains(g["backend"], locker) {
-			t.Errorf("backend does not import %s", locker)
+func TestOnlyMigrateImportsTheMigration(t *testing.T) {
+	for pkg, imports := range readProduct(t) {
+		for _, imported := range imports {
+			if under(imported, "internal/migration") && !under(pkg, "internal/migration", "backend", "cmd/lockctl/internal/migrate") {
+				t.Errorf("%s imports %s", pkg, imported)
+			}
 		}
 	}
 }
@@ -139,14 +150,16 @@ func TestPackagesLinkNothingThatTheirUsersDoNotNeed(t *testing.T) {
 			t.Errorf("forbidden imports: %s", strings.Join(chain, " -> "))
 		}
 	}
+	forbid("backend/s3lock", "github.com/aws/aws-sdk-go-v2/service/dynamodb")
 	for pkg := range g {
 		forbid(pkg, "internal/testbed", "test")
-		if slices.Contains(rules, pkg) || under(pkg, "lock") {
+		if under(pkg, "lock", "internal/protocol", "internal/state") {
 			forbid(pkg, "github.com/aws")
 		}
 		if under(pkg, "lock", "backend") && pkg != "backend/tfconfig" {
 			forbid(pkg, "github.com/hashicorp/hcl", "github.com/zclconf/go-cty")
 		}
+		forbid(pkg, "github.com/hashicorp/terraform-exec")
 		if !under(pkg, "cmd") {
 			forbid(pkg, "github.com/spf13")
 		}
