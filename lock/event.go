@@ -20,12 +20,14 @@ type Observer interface {
 // An EventKind says what happened. Later releases may add kinds.
 type EventKind string
 
-// A hold begins with EventAcquired. Unless it is detached, it ends with exactly one of
-// EventLost and EventReleased.
+// EventWaiting is followed by exactly one of EventAcquired and EventGaveUp. A hold begins with
+// EventAcquired, and ends with exactly one of EventLost, EventReleased and EventDetached.
 const (
-	// EventWaiting comes once for a Lock that waits, for another holder or for its turn. Its
+	// EventWaiting comes once for a Lock that waits for another holder or in the queue. Its
 	// Duration is the time since Lock was called.
 	EventWaiting EventKind = "waiting"
+	// EventGaveUp ends a Lock that waited and then failed, for any reason. Its Duration is that call's.
+	EventGaveUp EventKind = "gave up"
 	// EventAcquired follows a Lock or a Resume that succeeded. Its Duration is that call's.
 	EventAcquired EventKind = "acquired"
 	// EventTakenOver follows EventAcquired, with the same Duration, if the Lock replaced
@@ -40,9 +42,15 @@ const (
 	// EventReleased follows the first Unlock of a hold that was not lost. Its Duration is
 	// the time since EventAcquired.
 	EventReleased EventKind = "released"
+	// EventDetached follows a Detach, which leaves the lock in place. Its Duration is the time
+	// since EventAcquired.
+	EventDetached EventKind = "detached"
+	// EventForceUnlocked comes once for each lock of which a ForceUnlock removed a record. Its ID
+	// is that lock's, and its Duration is the call's.
+	EventForceUnlocked EventKind = "force-unlocked"
 )
 
-// An Event is one thing that happened to a lock of ours.
+// An Event is one thing that happened to a lock of ours, or that we did to another's.
 type Event struct {
 	Kind EventKind
 	// Bucket and Key name the state, and ID our lock on it.
@@ -52,9 +60,11 @@ type Event struct {
 	// Time is when it happened, which may be well before Observe is called.
 	Time     time.Time
 	Duration time.Duration
-	// Other is the holder in the way for EventWaiting, and the one replaced for EventTakenOver.
-	// It is empty for a Lock that goes straight into the queue, behind other waiters.
+	// Other is the holder in the way for EventWaiting and EventGaveUp, the one replaced for
+	// EventTakenOver, and the one removed for EventForceUnlocked. It is empty if no holder is
+	// known, as for a Lock that goes straight into the queue.
 	Other Info
-	// Err is the cause for EventLost. For EventReleased it is Unlock's error, if a lock may remain.
+	// Err is Lock's error for EventGaveUp, and the cause for EventLost. For EventReleased it is
+	// Unlock's error, if a lock may remain.
 	Err error
 }

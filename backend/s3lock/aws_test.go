@@ -1,9 +1,8 @@
 package s3lock_test
 
 import (
-	"bytes"
+	"errors"
 	"io"
-	"log/slog"
 	"net/http"
 	"slices"
 	"strings"
@@ -92,18 +91,10 @@ func TestADirectoryBucketOnAWSCostsTwoRequestsAndItsSession(t *testing.T) {
 	}
 }
 
-func TestAMultiRegionAccessPointIsWarnedOfOnce(t *testing.T) {
+func TestALockfileAloneIsRefusedOnAMultiRegionAccessPoint(t *testing.T) {
 	t.Parallel()
-	var log bytes.Buffer
-	l := fakeAWS(emptyBucket).locker(t, s3lock.Config{
-		Bucket: "arn:aws:s3::111122223333:accesspoint/abcdefghijklm.mrap", TrustStore: true, Logger: slog.New(slog.NewTextHandler(&log, nil)),
-	})
-	for range 2 {
-		if err := lockAndUnlock(t, l); err != nil {
-			t.Fatal(err)
-		}
-	}
-	if n := strings.Count(log.String(), "Multi-Region Access Point"); n != 1 {
-		t.Errorf("%d warnings in %q", n, &log)
+	l := fakeAWS(emptyBucket).locker(t, s3lock.Config{Bucket: "arn:aws:s3::111122223333:accesspoint/abcdefghijklm.mrap", TrustStore: true})
+	if err := lockAndUnlock(t, l); !errors.Is(err, lock.ErrUnsafeStore) || !strings.Contains(err.Error(), "Multi-Region Access Point") {
+		t.Errorf("got %v", err)
 	}
 }

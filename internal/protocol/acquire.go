@@ -28,6 +28,8 @@ type acquisition struct {
 	terms   Terms
 	// marked is set once Terms.TakeOver has changed the operation.
 	marked bool
+	// outlasting is set once Terms.OutlastDead has extended the wait.
+	outlasting bool
 	// needSwap is set when the holder will rely on conditional overwrites.
 	needSwap bool
 	// answered is set once a store has answered at all, which shows that its address is
@@ -50,7 +52,7 @@ func (l *Locker) LockToWrite(ctx context.Context, key string, req lock.Request) 
 	return l.acquire(ctx, key, req, Terms{}, true)
 }
 
-func (l *Locker) acquire(ctx context.Context, key string, req lock.Request, terms Terms, needSwap bool) (*Hold, error) {
+func (l *Locker) acquire(ctx context.Context, key string, req lock.Request, terms Terms, needSwap bool) (_ *Hold, err error) {
 	draft, err := l.draft(key, req)
 	if err != nil {
 		return nil, err
@@ -59,6 +61,11 @@ func (l *Locker) acquire(ctx context.Context, key string, req lock.Request, term
 	for _, s := range l.stores {
 		a.claims = append(a.claims, &claim{Locker: l, store: s, key: key, draft: draft, failed: map[int64]write{}})
 	}
+	defer func() {
+		if err != nil {
+			a.notifyGaveUp(ctx, err)
+		}
+	}()
 	if req.Queue && req.Wait > 0 {
 		return a.acquireInTurn(ctx)
 	}

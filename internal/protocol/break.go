@@ -7,21 +7,31 @@ import (
 	"slices"
 	"time"
 
+	"github.com/statelock/statelock/internal/record"
 	"github.com/statelock/statelock/internal/retry"
 	"github.com/statelock/statelock/lock"
 )
 
 // ForceUnlock implements lock.Locker.
 func (l *Locker) ForceUnlock(ctx context.Context, seen lock.Entry) error {
+	_, err := l.Break(ctx, seen)
+	return err
+}
+
+// Break is ForceUnlock that also reports whether it removed a record. If that is false and
+// the error is nil, the lock had already gone.
+func (l *Locker) Break(ctx context.Context, seen lock.Entry) (removed bool, err error) {
 	if err := l.checkEntry(seen); err != nil {
-		return err
+		return false, err
 	}
 	if seen.Status() == lock.StatusSealed {
-		return &lock.HeldError{Entry: seen}
+		return false, &lock.HeldError{Entry: seen}
 	}
 	var (
 		errs      []error
 		survivors []lock.Record
+		broken    []lock.Info
+		began     = l.clock.Now()
 	)
 	// The lockfile goes first. If it turns out to have been renewed, its holder is alive, and
 	// the table's record with the same nonce is spared too.
@@ -36,6 +46,11 @@ func (l *Locker) ForceUnlock(ctx context.Context, seen lock.Entry) error {
 			// Only now, or a failure during the watch would use up the time for retries.
 			survivor, err = l.breakRecord(retry.Persist(ctx, warn), seen.Key, r)
 		}
+		if errors.Is(err, errNotThere) {
+			err = nil
+		} else if err == nil && survivor == nil {
+			broken = append(broken, r.Info)
+		}
 		if err != nil || survivor != nil && survivor.Nonce == r.Nonce {
 			spared = r.Nonce
 		}
@@ -47,7 +62,10 @@ func (l *Locker) ForceUnlock(ctx context.Context, seen lock.Entry) error {
 	if len(survivors) > 0 {
 		errs = append(errs, &lock.HeldError{Entry: l.entry(seen.Key, survivors...)})
 	}
-	return join(errs...)
+	for _, info := range slices.CompactFunc(broken, func(a, b lock.Info) bool { return a.ID == b.ID }) {
+		l.notify(ctx, lock.Event{Kind: lock.EventForceUnlocked, Key: seen.Key, ID: info.ID, Other: info, Duration: l.clock.Now().AtLeastSince(began)})
+	}
+	return len(broken) > 0, join(errs...)
 }
 
 func (l *Locker) checkEntry(seen lock.Entry) error {
@@ -76,6 +94,7 @@ func (l *Locker) watchIfPresumed(ctx context.Context, key string, seen lock.Reco
 }
 
 // breakRecord removes the record that was seen, or returns the one found in its place.
+// It returns errNotThere if there was none.
 func (l *Locker) breakRecord(ctx context.Context, key string, seen lock.Record) (*lock.Record, error) {
 	s, err := l.storeOf(seen)
 	if err != nil {
@@ -96,8 +115,6 @@ func (l *Locker) breakRecord(ctx context.Context, key string, seen lock.Record) 
 	switch {
 	case stillAlive || errors.Is(err, errNotThere) && latest.Exists():
 		return new(describe(s, latest)), nil
-	case errors.Is(err, errNotThere):
-		return nil, nil
 	case err != nil && deletes.uncertain:
 		return nil, fmt.Errorf("%w: the lock on %s may or may not be gone from %s: %w", lock.ErrUnknownOutcome, l.url(key), s.Kind, err)
 	}
@@ -133,7 +150,7 @@ func (l *Locker) Verify(ctx context.Context, seen lock.Entry) (lock.Entry, error
 func Unverified(e lock.Entry, r lock.Record) bool {
 	first := e.Records[0]
 	withLockfile := first.Store != r.Store && attemptOf(first.Nonce, first.Info) == attemptOf(r.Nonce, r.Info)
-	return r.Lease > 0 && r.Store == lock.StoreDynamoDB && !withLockfile
+	return r.Lease > 0 && r.Store == lock.StoreDynamoDB && !withLockfile && !record.IsManual(r.Info)
 }
 
 // watch reports whether a record stays unchanged for its whole lease.

@@ -99,11 +99,24 @@ func (a *acquisition) notifyWaiting(ctx context.Context, failure error) {
 		return
 	}
 	a.notified = true
-	event := lock.Event{Kind: lock.EventWaiting, Key: a.key, ID: a.id(), Duration: a.clock.Now().AtLeastSince(a.started)}
+	a.notify(ctx, a.event(lock.EventWaiting, failure))
+}
+
+// notifyGaveUp ends the wait for an observer that was told of it.
+func (a *acquisition) notifyGaveUp(ctx context.Context, failure error) {
+	if a.notified {
+		event := a.event(lock.EventGaveUp, failure)
+		event.Err = failure
+		a.notify(ctx, event)
+	}
+}
+
+func (a *acquisition) event(kind lock.EventKind, failure error) lock.Event {
+	event := lock.Event{Kind: kind, Key: a.key, ID: a.id(), Duration: a.clock.Now().AtLeastSince(a.started)}
 	if held, ok := errors.AsType[*lock.HeldError](failure); ok && len(held.Entry.Records) > 0 {
 		event.Other = held.Entry.Records[0].Info
 	}
-	a.notify(ctx, event)
+	return event
 }
 
 // Notify tells the observer of something that was done under this hold.
@@ -116,8 +129,11 @@ func (h *Hold) Notify(ctx context.Context, event lock.Event) {
 func (h *Hold) notifyEnd(ctx context.Context, err error) {
 	h.endReported.Do(func() {
 		event := lock.Event{Kind: lock.EventReleased, Duration: h.locker.clock.Now().AtMostSince(h.began), Err: err}
-		if errors.Is(err, lock.ErrLost) {
+		switch {
+		case errors.Is(err, lock.ErrLost):
 			event.Kind = lock.EventLost
+		case errors.Is(err, errDetached):
+			event.Kind, event.Err = lock.EventDetached, nil
 		}
 		h.Notify(ctx, event)
 	})

@@ -117,7 +117,7 @@ func (l *Locker) entryOf(key string, found []Object) lock.Entry {
 				r.Status = lock.StatusExpired
 			}
 		case !o.Written.IsZero() && l.clock.Now().Wall.Sub(o.Written) > o.Lease:
-			r.Status, r.Presumed = lock.StatusExpired, true
+			r.Status, r.Presumed = lock.StatusExpired, !record.IsManual(o.Info)
 		}
 		records = append(records, r)
 	}

@@ -10,7 +10,6 @@ import (
 
 	"github.com/google/uuid"
 
-	"github.com/statelock/statelock/internal/identity"
 	"github.com/statelock/statelock/internal/record"
 	"github.com/statelock/statelock/internal/text"
 	"github.com/statelock/statelock/lock"
@@ -52,7 +51,7 @@ func CheckNewKey(key, bucket string, withTable bool) error {
 
 // draft checks a request and returns the record to write for it, less the times.
 func (l *Locker) draft(key string, req lock.Request) (record.Record, error) {
-	if err := cmp.Or(CheckNewKey(key, l.bucket(), l.table() != ""), checkRequest(req)); err != nil {
+	if err := cmp.Or(CheckNewKey(key, l.bucket(), l.table() != ""), checkRequest(req), l.checkStores()); err != nil {
 		return record.Record{}, err
 	}
 	// Invalid bytes would not survive OpenTofu's decoding and encoding unchanged.
@@ -61,8 +60,8 @@ func (l *Locker) draft(key string, req lock.Request) (record.Record, error) {
 		Info: lock.Info{
 			ID:        cmp.Or(req.ID, uuid.NewString()),
 			Operation: valid(req.Operation),
-			Info:      valid(cmp.Or(req.Info, identity.JobURL())),
-			Who:       valid(cmp.Or(req.Who, identity.Who())),
+			Info:      valid(cmp.Or(req.Info, record.JobURL())),
+			Who:       valid(cmp.Or(req.Who, record.Who())),
 			Version:   valid(cmp.Or(req.Version, "statelock")),
 			Path:      l.bucket() + "/" + key,
 		},
@@ -70,6 +69,14 @@ func (l *Locker) draft(key string, req lock.Request) (record.Record, error) {
 		Lease: req.Lease.Truncate(time.Millisecond),
 	}
 	return r, checkSize(r)
+}
+
+// checkStores refuses a lock that only a store with a known danger would keep.
+func (l *Locker) checkStores() error {
+	if danger := l.stores[0].Warning; danger != "" && len(l.stores) == 1 {
+		return fmt.Errorf("%w: %s; point every client at one bucket by its own name, or add a DynamoDB table", lock.ErrUnsafeStore, danger)
+	}
+	return nil
 }
 
 func checkRequest(req lock.Request) error {

@@ -214,10 +214,11 @@ func (h *Hold) Detach() error {
 		return h.Err()
 	}
 	if !h.finished && slices.ContainsFunc(h.claims, (*claim).mayRecreate) {
-		h.locker.log.WarnContext(h.ctx, "a renewal got no answer; if it arrives after the lock's release, it brings the lock back for one lease",
+		h.locker.log.WarnContext(h.ctx, "a renewal got no answer; if it arrives after the lock's release, it brings the lock back",
 			"state", h.locker.url(h.key), "id", h.taken.Info.ID)
 	}
 	h.finished = true
+	h.notifyEnd(h.ctx, errDetached)
 	return nil
 }
 

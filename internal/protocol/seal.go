@@ -102,7 +102,7 @@ func (l *Locker) RemoveSeal(ctx context.Context, seen lock.Entry) error {
 			continue
 		}
 		survivor, err := l.breakRecord(ctx, seen.Key, r)
-		if err != nil {
+		if err != nil && !errors.Is(err, errNotThere) {
 			return err
 		}
 		if survivor != nil && survivor.Status == lock.StatusSealed {

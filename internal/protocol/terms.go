@@ -5,6 +5,7 @@ import (
 	"errors"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/statelock/statelock/lock"
 )
@@ -31,6 +32,10 @@ type Terms struct {
 	// dead. The record then counts as expired, whether or not it has a lease. Abandoned is
 	// asked about each store's record, several times at each poll, and never about a seal.
 	Abandoned func(lock.Record) bool
+	// OutlastDead, if set, is asked once when the request's Wait has run out, if the holder in
+	// the way has a lease that this call has not seen renewed. If it returns true, the call waits
+	// on, with no message, until the lease is renewed or the lock can be taken.
+	OutlastDead func(holder lock.Record) bool
 }
 
 // LockOn is Lock on the given terms.
@@ -99,4 +104,32 @@ func (c *claim) hasOldOperation() bool {
 // abandoned reports whether the caller knows that the holder whom c last saw is dead.
 func (a *acquisition) abandoned(c *claim) bool {
 	return a.terms.Abandoned != nil && c.seen.Nonce != "" && !c.seen.Seal && a.terms.Abandoned(describe(c.store, c.seen.Object))
+}
+
+// outlastMargin is added to a lease that is waited out. It covers the last reads, and a queue.
+const outlastMargin = 5 * time.Second
+
+// silentHolder returns the record in the way with the longest lease, if every record in the
+// way has a lease that was not renewed while we watched.
+func (a *acquisition) silentHolder() (holder lock.Record, silent bool) {
+	for _, c := range a.claims {
+		switch {
+		case !a.blocks(c):
+		case c.seen.Lease == 0 || c.seen.changed:
+			return lock.Record{}, false
+		case c.seen.Lease > holder.Lease:
+			holder = describe(c.store, c.seen.Object)
+		}
+	}
+	return holder, holder.Lease > 0
+}
+
+// outlast follows a read that found the lock held after the request's Wait. It reports
+// whether to wait on for a holder that may be dead.
+func (a *acquisition) outlast() bool {
+	holder, silent := a.silentHolder()
+	if silent && !a.outlasting && a.terms.OutlastDead != nil && a.terms.OutlastDead(holder) {
+		a.outlasting, a.wait = true, a.clock.Now().AtLeastSince(a.started)+holder.Lease+outlastMargin
+	}
+	return silent && a.remaining() > 0
 }

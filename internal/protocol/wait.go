@@ -65,11 +65,14 @@ func (a *acquisition) remaining() time.Duration {
 }
 
 func (a *acquisition) worthWaiting(failure error) bool {
-	if _, vetoed := errors.AsType[vetoError](failure); vetoed || a.remaining() <= 0 {
+	if _, vetoed := errors.AsType[vetoError](failure); vetoed {
 		return false
 	}
 	if held, ok := errors.AsType[*lock.HeldError](failure); ok {
-		return !held.Entry.Sealed()
+		return !held.Entry.Sealed() && (!a.outlasting && a.remaining() > 0 || a.outlast())
+	}
+	if a.remaining() <= 0 {
+		return false
 	}
 	if !a.answered {
 		return a.clock.Now().AtLeastSince(a.started) < maxSilence
@@ -79,11 +82,14 @@ func (a *acquisition) worthWaiting(failure error) bool {
 }
 
 func (a *acquisition) announce(ctx context.Context, failure error) {
-	if errors.Is(failure, lock.ErrHeld) && !a.announced {
+	if !errors.Is(failure, lock.ErrHeld) {
+		return
+	}
+	if !a.announced && !a.outlasting {
 		a.announced = true
 		a.log.InfoContext(ctx, "waiting for the lock", "wait", a.wait, "reason", failure)
-		a.notifyWaiting(ctx, failure)
 	}
+	a.notifyWaiting(ctx, failure)
 }
 
 // poll reads every store once. It returns nil if the lock looks free or expired,
@@ -111,10 +117,10 @@ func (a *acquisition) poll(ctx context.Context) error {
 }
 
 // blocked reports whether the latest reads show someone else's live record.
-func (a *acquisition) blocked() bool {
-	return slices.ContainsFunc(a.claims, func(c *claim) bool {
-		return c.seen.Exists() && !c.owns(c.seen.Object) && !a.expired(c)
-	})
+func (a *acquisition) blocked() bool { return slices.ContainsFunc(a.claims, a.blocks) }
+
+func (a *acquisition) blocks(c *claim) bool {
+	return c.seen.Exists() && !c.owns(c.seen.Object) && !a.expired(c)
 }
 
 // expired reports whether the record that c last saw may be taken over. The table has no

@@ -12,7 +12,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/s3"
 	"github.com/aws/aws-sdk-go-v2/service/s3/types"
 
-	"github.com/statelock/statelock/internal/identity"
+	"github.com/statelock/statelock/internal/record"
 	"github.com/statelock/statelock/internal/testbed"
 	"github.com/statelock/statelock/internal/testbed/clients"
 	"github.com/statelock/statelock/internal/testbed/faultproxy"
@@ -83,7 +83,7 @@ func TestHistoryHasARowForEachHoldAndEachUnlockedWrite(t *testing.T) {
 	testbed.Equal(b, "the outcomes", outcomesOf(rows), "held broken taken_over no_lockfile released released")
 	now, broken, taken, unlocked, applied := rows[0], rows[1], rows[2], rows[3], rows[5]
 	testbed.Equal(b, "the holder", fmt.Sprint(now.ID, " ", now.Info, " ", now.Ended.IsZero(), len(now.Versions)), "now https://ci.test/1 true 0")
-	testbed.Equal(b, "the note", broken.BrokenBy+": "+broken.Reason, identity.Who()+": stuck \x1b[2J since Monday")
+	testbed.Equal(b, "the note", broken.BrokenBy+": "+broken.Reason, record.Who()+": stuck \x1b[2J since Monday")
 	testbed.Equal(b, "the take-over", taken.Ended, broken.Started)
 	testbed.Equal(b, "the unlocked write", fmt.Sprint(unlocked.ID, unlocked.Doubt, unlocked.Versions[0].Size), fmt.Sprint(size))
 	if applied.Operation != "OperationTypeApply" || applied.Who == "" || len(applied.Versions) == 0 || len(rows[4].Versions) == 0 {

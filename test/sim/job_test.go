@@ -34,6 +34,8 @@ type job struct {
 	// marks is set for those whose take-overs change the operation, and knowsTheDead for those
 	// that can tell a crashed holder without waiting for its lease.
 	marks, knowsTheDead bool
+	// outlasts is set for those that wait out a silent holder, however short their wait.
+	outlasts bool
 	// queues marks the jobs that ask to queue.
 	queues bool
 	// host is set for a guest, and is the job whose lock it works under.

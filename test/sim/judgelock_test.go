@@ -28,7 +28,7 @@ func (w *world) judgeLockChange(r *request, condition string, old, next *version
 		if !j.has(r.place) && j.relies() {
 			w.breach(exclusion, "%s removed its own %s while relying on it", j.id, r.place)
 		}
-		if !next.exists() && j.hold == nil && j.marks && j.lease > 0 && old.tookOver() {
+		if !next.exists() && j.hold == nil && j.marks && j.lease > 0 && w.server.canLock() && old.tookOver() {
 			w.breach(markKept, "%s rolled back the %s with which it had taken over", j.id, r.place)
 		}
 	case r.place == atLockfile && !w.server.canLock():

@@ -22,7 +22,7 @@ var errVeto = errors.New("this job takes nothing over")
 // the judge looks at each moment in which the fence would let its bytes pass.
 func superviseOnce(p *process, d *random, m mode) {
 	j := p.newJob(m)
-	j.vetoes, j.marks, j.knowsTheDead = d.chance(0.15), d.chance(0.5), d.chance(0.5)
+	j.vetoes, j.marks, j.knowsTheDead, j.outlasts = d.chance(0.15), d.chance(0.5), d.chance(0.5), d.chance(0.5)
 	if j.supervise(p.world.drawLease(d), pick(d, 0, 8*time.Second, 20*time.Second)) != nil {
 		return
 	}
@@ -107,7 +107,10 @@ func (j *job) acquire(ctx context.Context, req lock.Request) (*protocol.Hold, er
 	if !j.supervised {
 		return j.locker.LockToWrite(ctx, key, req)
 	}
-	return j.locker.LockOn(ctx, key, req, protocol.Terms{Supervised: true, TakeOver: j.takeOver, Abandoned: j.isAbandoned})
+	return j.locker.LockOn(ctx, key, req, protocol.Terms{
+		Supervised: true, TakeOver: j.takeOver, Abandoned: j.isAbandoned,
+		OutlastDead: func(lock.Record) bool { return j.outlasts },
+	})
 }
 
 func (j *job) takeOver(dead lock.Record) (operation string, err error) {

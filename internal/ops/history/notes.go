@@ -9,7 +9,6 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/statelock/statelock/internal/engine"
-	"github.com/statelock/statelock/internal/identity"
 	"github.com/statelock/statelock/internal/record"
 	"github.com/statelock/statelock/internal/retry"
 	"github.com/statelock/statelock/internal/store/s3store"
@@ -28,7 +27,7 @@ const (
 // LeaveNote records that this user has removed the entry's records, and why. Each note is a
 // new version of one object, which gets the lockfiles' tags.
 func LeaveNote(ctx context.Context, b *engine.Backend, removed lock.Entry, reason string) error {
-	note := record.Note{Who: identity.Who(), Info: identity.JobURL(), Reason: reason, Written: time.Now()}
+	note := record.Note{Who: record.Who(), Info: record.JobURL(), Reason: reason, Written: time.Now()}
 	for _, r := range removed.Holders() {
 		note.Locks = append(note.Locks, r.Info)
 	}

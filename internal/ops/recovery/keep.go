@@ -11,7 +11,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/statelock/statelock/internal/engine"
-	"github.com/statelock/statelock/internal/identity"
+	"github.com/statelock/statelock/internal/record"
 	"github.com/statelock/statelock/internal/retry"
 	"github.com/statelock/statelock/internal/state"
 	"github.com/statelock/statelock/internal/store/s3store"
@@ -66,7 +66,7 @@ func Keep(ctx context.Context, b *engine.Backend, key string, held state.Lock, b
 	ctx = retry.Persist(brief, func(cause error) {
 		b.States().Logger.WarnContext(brief, "could not store errored.tfstate; retrying for "+retry.PersistFor.String(), "error", cause)
 	})
-	run := Run{Who: identity.Who(), Info: identity.JobURL(), Errored: errored, Base: base}
+	run := Run{Who: record.Who(), Info: record.JobURL(), Errored: errored, Base: base}
 
 	var stateErr error
 	if held != nil && held.Err() == nil {

@@ -1,4 +1,4 @@
-package identity_test
+package record_test
 
 import (
 	"os"
@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/statelock/statelock/internal/identity"
+	"github.com/statelock/statelock/internal/record"
 )
 
 func TestJobURLIsThatOfTheProvider(t *testing.T) {
@@ -38,7 +38,7 @@ func TestJobURLIsThatOfTheProvider(t *testing.T) {
 					t.Setenv(name, value)
 				}
 			}
-			if got := identity.JobURL(); got != c.want {
+			if got := record.JobURL(); got != c.want {
 				t.Errorf("got %q, want %q", got, c.want)
 			}
 		})
@@ -52,7 +52,7 @@ func TestWhoIsUserAtHost(t *testing.T) {
 		name = current.Username
 	}
 	host, err := os.Hostname()
-	if got := identity.Who(); err != nil || got != name+"@"+host {
+	if got := record.Who(); err != nil || got != name+"@"+host {
 		t.Errorf("got %q, want %s@%s (%v)", got, name, host, err)
 	}
 }

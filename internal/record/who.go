@@ -1,5 +1,4 @@
-// Package identity says who is asking for a lock, for the people whom it blocks.
-package identity
+package record
 
 import (
 	"cmp"
@@ -9,7 +8,7 @@ import (
 	"strings"
 )
 
-// Who returns user@host.
+// Who returns user@host, which tells the people whom a lock blocks who has it.
 func Who() string {
 	name := cmp.Or(os.Getenv("USER"), os.Getenv("USERNAME"), "unknown")
 	if current, err := user.Current(); err == nil {
