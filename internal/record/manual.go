@@ -10,6 +10,10 @@ import (
 // ManualOperation starts the Operation of every lock that lockctl lock takes.
 const ManualOperation = "lockctl lock"
 
+// JoinedSuffix turns a state's key into that of the lock which a client holds while it works
+// under a lock of lockctl lock. It keeps two such clients apart.
+const JoinedSuffix = ".joined"
+
 // IsManual reports whether lockctl lock took a lock. No process stands behind such a lock.
 // If it has a lease, nobody renews it, and its expiry does not mean that a run has died.
 func IsManual(info lock.Info) bool { return strings.HasPrefix(info.Operation, ManualOperation) }

@@ -168,7 +168,7 @@ func TestUnresolvedBackendsAreGroupedAndEachRemedyWorks(t *testing.T) {
 	testbed.WantText(t, r.run(2, "list", "-r", ".", "--stacks", "stacks.jsonl").Stderr, "stacks.jsonl:201")
 }
 
-func TestSlipsWithATreeAreRefused(t *testing.T) {
+func TestMistakesWithATreeAreRefused(t *testing.T) {
 	t.Parallel()
 	r := newRepository(newSandbox(t, clients.Lockfile))
 	testbed.WantText(t, r.run(1, "list", "-r", ".").Stderr, "no S3 backend is declared")
@@ -179,7 +179,7 @@ func TestSlipsWithATreeAreRefused(t *testing.T) {
 		"takes a directory": {"list", "-r", r.URL("")},
 		"cannot be read":    {"doctor", "-r", "missing"},
 		"needs -r":          {"list", "a", "--stacks", "stacks.jsonl"},
-		"needs a filter":    {"unlock", "-r", ".", "--id", "1"},
+		"needs a filter":    {"unlock", "-r", "."},
 		"needs --table":     {"list", "-r", ".", "--mode", "dual"},
 	} {
 		testbed.WantText(t, r.run(2, args...).Stderr, want)

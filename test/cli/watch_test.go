@@ -8,7 +8,7 @@ import (
 	"github.com/statelock/statelock/internal/testbed/clients"
 )
 
-func TestListAndUnlockSelectTheSameLocks(t *testing.T) {
+func TestListShowsWhatUnlockWouldRemoveAndLiveLeasesToo(t *testing.T) {
 	t.Parallel()
 	r := newRepository(newSandbox(t, clients.Dual))
 	r.plant("team/old", lockAged("old", 9*time.Hour))
@@ -23,7 +23,10 @@ func TestListAndUnlockSelectTheSameLocks(t *testing.T) {
 		r.wantRows(0, "unlock --dry-run "+flags, want...)
 	}
 	table := " --table " + r.Table
-	same(r.URL("team/")+table+" --who *", "team/new s3,dynamodb", "team/old s3,dynamodb")
+	anyone := r.URL("team/") + table + " --who *"
+	r.wantRows(0, "unlock --dry-run "+anyone, "team/new s3,dynamodb", "team/old s3,dynamodb")
+	r.wantRows(0, "list "+anyone, "team/live s3,dynamodb", "team/new s3,dynamodb", "team/old s3,dynamodb")
+	r.wantRows(3, "list --older-than 1ms --exit-code "+r.URL("team/live")+table, "team/live s3,dynamodb")
 	same(r.URL("team/old")+" --who ci@*", "team/old s3")
 	same(r.URL("") + table + " --expired")
 	same(table+" --older-than 1h", "old dynamodb", "team/old dynamodb")

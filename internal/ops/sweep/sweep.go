@@ -14,13 +14,14 @@ import (
 	"github.com/statelock/statelock/internal/engine"
 	"github.com/statelock/statelock/internal/protocol"
 	"github.com/statelock/statelock/internal/record"
+	"github.com/statelock/statelock/internal/text"
 	"github.com/statelock/statelock/lock"
 )
 
 const (
 	// watchers is high because each sleeps through most of a lease.
 	watchers = 256
-	removers = 16
+	removers = 64
 )
 
 // A Filter matches the records that meet all its set conditions.
@@ -29,6 +30,7 @@ type Filter struct {
 	// Who is a glob in which * matches any character.
 	Who     string
 	Expired bool
+	ID      string
 }
 
 // Check refuses a filter that is malformed, or that would match every lock.
@@ -53,19 +55,34 @@ func matchGlob(glob, s string) (bool, error) {
 func (f Filter) matches(r lock.Record, now time.Time) bool {
 	age, known := record.Age(r, now)
 	who, _ := matchGlob(f.Who, r.Info.Who) // Check has seen the pattern.
-	return r.Status != lock.StatusSealed && (f.OlderThan == 0 || known && age > f.OlderThan) &&
+	_, frozen := record.FrozenUntil(r)     // A freeze is meant to grow old.
+	return r.Status != lock.StatusSealed && (f.ID == "" || text.Trim(r.Info.ID) == text.Trim(f.ID)) &&
+		(f.OlderThan == 0 || known && age > f.OlderThan && !frozen) &&
 		(f.Who == "" || who && r.Status != lock.StatusUnreadable) && (!f.Expired || r.Lease > 0)
 }
 
-// Match returns the locks cut down to their matching records. Pass them to Verify.
+// Match returns the locks cut down to their matching records. Verify tells which are stuck.
 func (f Filter) Match(locks []Lock, now time.Time) (matched []Lock) {
 	for _, l := range locks {
 		l.Records = slices.DeleteFunc(slices.Clone(l.Records), func(r lock.Record) bool { return !f.matches(r, now) })
+		if f.ID != "" {
+			l.Entry = Regardless(l.Entry)
+		}
 		if len(l.Records) > 0 {
 			matched = append(matched, l)
 		}
 	}
 	return matched
+}
+
+// Regardless returns the entry in a form that ForceUnlock removes at once, even if its lease
+// has been renewed since it was seen to have expired. That suits a lock named by its ID.
+func Regardless(e lock.Entry) lock.Entry {
+	e.Records = slices.Clone(e.Records)
+	for i := range e.Records {
+		e.Records[i].Status, e.Records[i].Presumed = lock.StatusHeld, false
+	}
+	return e
 }
 
 // WatchTime returns the longest that Verify watches one of the locks.

@@ -40,7 +40,7 @@ func (env *Env) Acquire(ctx context.Context, t *target.Target, s *engine.Backend
 	if err != nil {
 		return nil, AdviseOnHolder(ctx, WithOwnFlags(err, t), t)
 	}
-	if previous, ok := hold.Replaced(); ok {
+	if previous, ok := hold.Replaced(); ok && !record.IsManual(previous) {
 		env.Console.Warn("took over the expired lock " + previous.ID + " of " + previous.Who + " (" + previous.Operation +
 			", " + view.Duration(time.Since(previous.Created)) + " old" + prefixed(", ", previous.Info) +
 			"); their work may be half done, so check the state against what exists")

@@ -44,6 +44,14 @@ func (env *Env) WarnIfMissing(t *target.Target, p target.Presence) {
 	}
 }
 
+// WarnIfMistyped is for a command that is about to lock the target's state. Every new stack
+// begins with no state, so it warns only if a similar key is in use.
+func (env *Env) WarnIfMistyped(ctx context.Context, t *target.Target, s *engine.Backend) {
+	if p := t.FindState(ctx, s); len(p.Near) > 0 {
+		env.WarnIfMissing(t, p)
+	}
+}
+
 // WarnIfEmpty is WarnIfMissing for a command that found no lock in the target's scope.
 func (env *Env) WarnIfEmpty(ctx context.Context, t *target.Target, s *engine.Backend) {
 	switch {

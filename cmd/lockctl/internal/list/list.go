@@ -11,6 +11,8 @@ import (
 	"github.com/statelock/statelock/cmd/lockctl/internal/cli"
 	"github.com/statelock/statelock/cmd/lockctl/internal/selection"
 	"github.com/statelock/statelock/internal/ops/sweep"
+	"github.com/statelock/statelock/internal/record"
+	"github.com/statelock/statelock/lock"
 )
 
 type options struct {
@@ -21,7 +23,9 @@ type options struct {
 }
 
 // NewCommand returns lockctl list.
-func NewCommand(env *cli.Env) *cobra.Command {
+func NewCommand(env *cli.Env) *cobra.Command { return newCommand(env, run) }
+
+func newCommand(env *cli.Env, run func(context.Context, *options) error) *cobra.Command {
 	o := &options{Env: env}
 	cmd := cli.WithTarget(&cobra.Command{
 		Use:   "list [PREFIX | DIRECTORY | -r DIR]",
@@ -30,8 +34,8 @@ func NewCommand(env *cli.Env) *cobra.Command {
 state that a repository declares. With --table and no target, list the table's
 locks of every bucket. It never writes.
 
-With filters, list what unlock would remove: the locks that match them all, except
-seals and live leases.`,
+With filters, list the locks that match them all. That includes live leases, such as
+that of a job which hangs, although unlock would spare those.`,
 		Example: `  lockctl list s3://tfstate
   lockctl list s3://tfstate/team-a/ --table locks
   lockctl list --table locks --json
@@ -42,7 +46,7 @@ seals and live leases.`,
 		},
 	})
 	o.which.AddFlags(cmd)
-	cmd.Flags().BoolVar(&o.exitCode, "exit-code", false, "exit 3 if a lock is listed; seals do not count")
+	cmd.Flags().BoolVar(&o.exitCode, "exit-code", false, "exit 3 if a lock is listed; seals, and freezes within their --for, do not count")
 	return cmd
 }
 
@@ -55,8 +59,15 @@ func run(ctx context.Context, o *options) error {
 	if err := cmp.Or(printList(o.Env, found.List(found.Locks)), found.Incomplete(ctx)); err != nil {
 		return err
 	}
-	if o.exitCode && slices.ContainsFunc(found.Locks, func(l sweep.Lock) bool { return len(l.Holders()) > 0 }) {
+	if o.exitCode && slices.ContainsFunc(found.Locks, needsAttention) {
 		return cli.ExitError{Code: cli.ExitHazard}
 	}
 	return nil
+}
+
+func needsAttention(l sweep.Lock) bool {
+	return slices.ContainsFunc(l.Holders(), func(r lock.Record) bool {
+		_, frozen := record.FrozenUntil(r)
+		return !frozen
+	})
 }

@@ -1,62 +1,133 @@
-// Package lock is the command that takes a lock with no lease.
+// Package lock is the command that takes locks which outlive it: on one state, or as a freeze on many.
 package lock
 
 import (
 	"context"
+	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/statelock/statelock/cmd/lockctl/internal/cli"
+	"github.com/statelock/statelock/cmd/lockctl/internal/target"
+	"github.com/statelock/statelock/cmd/lockctl/internal/view"
+	"github.com/statelock/statelock/internal/engine"
+	"github.com/statelock/statelock/internal/ops/freeze"
 	"github.com/statelock/statelock/internal/protocol"
+	"github.com/statelock/statelock/internal/record"
 	"github.com/statelock/statelock/lock"
 )
 
 type options struct {
 	*cli.Env
 	args    []string
+	tree    target.TreeFlags
 	request lock.Request
 }
 
 // NewCommand returns lockctl lock.
-func NewCommand(env *cli.Env) *cobra.Command {
-	o := &options{Env: env, request: lock.Request{Operation: "lockctl lock"}}
+func NewCommand(env *cli.Env) *cobra.Command { return newCommand(env, run) }
+
+func newCommand(env *cli.Env, run func(context.Context, *options) error) *cobra.Command {
+	o := &options{Env: env}
 	cmd := cli.WithTarget(&cobra.Command{
-		Use:   "lock [TARGET]",
-		Short: "Take a lock that does not expire, and print its ID",
-		Long: `Take a lock that does not expire, and print its ID. It stays until it is unlocked.
-To hold a lock only while a command runs, use lockctl run.`,
+		Use:   "lock [TARGET | PREFIX | -r DIR]",
+		Short: "Lock a state, or freeze many, and print the lock's ID",
+		Long: `Lock a state, and print the lock's ID. It stays until it is unlocked, or until --for
+has run out. To hold a lock only while a command runs, use lockctl run.
+
+With -r or a prefix, freeze every state that is declared or stored there: lock them
+all under one ID, or none. A stack or workspace that is added later is not covered.`,
 		Example: `  id=$(lockctl lock --info "database maintenance")
-  lockctl unlock --id "$id"`,
+  lockctl unlock --id "$id"
+
+  id=$(lockctl lock -r prod --for 2d --wait 15m --info "release freeze")
+  lockctl unlock -r prod --id "$id"`,
 		RunE: func(cmd *cobra.Command, args []string) error {
+			if length := o.request.Lease; cmd.Flags().Changed("for") && (length < lock.MinLease || length > record.MaxLease) {
+				return target.Usage("--for must be between 2s and 365d")
+			}
 			o.args = args
 			return run(cmd.Context(), o)
 		},
 	})
 	cli.AddRequestFlags(cmd, &o.request)
+	cmd.Flags().Var((*cli.Duration)(&o.request.Lease), "for", "let the lock expire after this long, such as 2h or 3d")
+	cli.AddRecursiveFlag(cmd, &o.tree)
+	cli.AddScanFlags(cmd, &o.tree)
 	return cmd
 }
 
 func run(ctx context.Context, o *options) error {
+	if o.tree.Given() {
+		return freezeTree(ctx, o)
+	}
 	t, err := o.Resolve(ctx, o.args)
 	if err != nil {
 		return err
+	}
+	if t.Key == "" {
+		return freezeTargets(ctx, o, []*target.Target{t})
 	}
 	s, err := o.OpenState(ctx, t)
 	if err != nil {
 		return err
 	}
 	defer s.Close()
-	hold, err := o.Acquire(ctx, t, s, o.request, protocol.Terms{})
+	o.WarnIfMistyped(ctx, t, s)
+	o.request.Operation = operation(o.request, time.Now())
+	l, err := o.take(ctx, t, s, o.request)
 	if err != nil {
 		return err
 	}
-	defer hold.FinishQueueing()
-	err = printHold(o.Env, t, hold)
-	if err != nil {
-		// Nobody has learned the ID, so nobody would unlock it.
-		if unlockErr := hold.Unlock(ctx); unlockErr != nil {
-			o.Console.Say(cli.WithOwnFlags(unlockErr, t).Error())
+	return handOver(ctx, []taken{l}, t, printLock(o.Env, l.entry()))
+}
+
+// operation says when the lock ends, since Terraform shows a blocked user this field and
+// knows nothing of leases. A wait for the lock puts the end off.
+func operation(req lock.Request, now time.Time) string {
+	if req.Lease == 0 {
+		return record.ManualOperation
+	}
+	until := record.ManualOperation + " until " + view.Time(now.Add(req.Lease))
+	if req.Wait > 0 {
+		return until + " or later"
+	}
+	return until
+}
+
+// A taken is a lock that this command has taken on one state.
+type taken struct {
+	*protocol.Hold
+	state *target.Target
+	lease time.Duration
+}
+
+func (o *options) take(ctx context.Context, t *target.Target, s *engine.Backend, req lock.Request) (taken, error) {
+	hold, err := o.Acquire(ctx, t, s, req, protocol.Terms{})
+	return taken{hold, t, req.Lease}, err
+}
+
+// entry returns what show would find just after the lock was taken.
+func (l taken) entry() lock.Entry {
+	entry := lock.Entry{Bucket: l.state.Config.Bucket, Key: l.state.Key}
+	for _, store := range []lock.Store{lock.StoreS3, lock.StoreDynamoDB} {
+		if target.Uses(l.state.Mode, store) {
+			entry.Records = append(entry.Records, lock.Record{Store: store, Status: lock.StatusHeld, Info: l.Info(), Lease: l.lease, Written: l.Info().Created})
 		}
 	}
-	return err
+	return entry
+}
+
+// handOver leaves the locks to the user. If their ID could not be printed it releases
+// them instead, since nobody would unlock them.
+func handOver(ctx context.Context, locks []taken, t *target.Target, printErr error) error {
+	if printErr != nil {
+		return cli.WithOwnFlags(freeze.RollBack(ctx, locks, printErr), t)
+	}
+	for _, l := range locks {
+		if err := l.Detach(); err != nil {
+			return cli.AdvisedError{Err: err, Advice: "To remove what is left: " + t.Command("unlock", "--id", l.Info().ID)}
+		}
+	}
+	return nil
 }

@@ -1,5 +1,5 @@
 // Package selection finds the locks that a target and some filters name. Both list and
-// bulk unlock use it, so that one shows exactly what the other would remove.
+// bulk unlock use it, so that one shows whatever the other would remove.
 package selection
 
 import (
@@ -17,9 +17,12 @@ import (
 	"github.com/statelock/statelock/cmd/lockctl/internal/target"
 	"github.com/statelock/statelock/cmd/lockctl/internal/view"
 	"github.com/statelock/statelock/internal/engine"
+	"github.com/statelock/statelock/internal/ops/scope"
 	"github.com/statelock/statelock/internal/ops/sweep"
+	"github.com/statelock/statelock/internal/record"
 	"github.com/statelock/statelock/internal/text"
 	"github.com/statelock/statelock/internal/tf/tfdir"
+	"github.com/statelock/statelock/lock"
 )
 
 // FilterFlags are the names of the filters.
@@ -27,7 +30,12 @@ var FilterFlags = []string{"older-than", "who", "expired"}
 
 // Options say which locks to select, besides the target.
 type Options struct {
-	Tree   target.TreeFlags
+	Tree target.TreeFlags
+	// ID selects the locks that have it, live or not. It takes the place of the filters.
+	ID string
+	// SpareLive leaves out the live leases that the filters match.
+	SpareLive bool
+
 	filter sweep.Filter
 	cmd    *cobra.Command
 }
@@ -43,10 +51,12 @@ func (o *Options) AddFlags(cmd *cobra.Command) {
 	cli.AddScanFlags(cmd, &o.Tree)
 }
 
-// Filtered reports whether a filter was given.
-func (o *Options) Filtered() bool { return slices.ContainsFunc(FilterFlags, o.cmd.Flags().Changed) }
+// Filtered reports whether a filter or an ID was given.
+func (o *Options) Filtered() bool {
+	return o.ID != "" || slices.ContainsFunc(FilterFlags, o.cmd.Flags().Changed)
+}
 
-// A Selection is the locks that were found. With a filter it has no seal and no live lease.
+// A Selection is the locks that were found. With a filter it has no seal.
 type Selection struct {
 	// Locks is sorted by bucket and key.
 	Locks []sweep.Lock
@@ -67,7 +77,7 @@ type Selection struct {
 // Find selects the locks of -r, of the target in args, or of a whole table, and says so if there
 // are none. It never writes. The caller closes the selection, and ends with its Incomplete.
 func Find(ctx context.Context, env *cli.Env, args []string, o *Options) (*Selection, error) {
-	if o.Filtered() {
+	if o.filter.ID = o.ID; o.Filtered() {
 		if err := o.filter.Check(); err != nil {
 			return nil, err
 		}
@@ -76,7 +86,7 @@ func Find(ctx context.Context, env *cli.Env, args []string, o *Options) (*Select
 	err := s.survey(ctx, args, o)
 	found := len(s.Locks)
 	if err == nil && o.Filtered() {
-		err = s.keepStuck(ctx, o.filter)
+		err = s.narrow(ctx, o)
 	}
 	if err != nil {
 		s.Close()
@@ -123,7 +133,7 @@ func (s *Selection) surveyTarget(ctx context.Context, t *target.Target) error {
 	}
 	s.target, s.opened, s.lookedIn = t, []*engine.Backend{b}, cli.LookedIn(t)
 	progress := s.env.Console.Progress("Keys scanned", 0)
-	entries, err := t.Scope().Locks(ctx, b.Locker(), progress.Add)
+	entries, err := locksOf(ctx, t, b, progress.Add)
 	progress.Done()
 	if err != nil {
 		return err
@@ -132,34 +142,58 @@ func (s *Selection) surveyTarget(ctx context.Context, t *target.Target) error {
 	return t.CheckScope(ctx, b, entries)
 }
 
-// keepStuck keeps the locks that match the filter, less those with a live lease.
-func (s *Selection) keepStuck(ctx context.Context, filter sweep.Filter) error {
-	c, found := s.env.Console, len(s.Locks)
-	matched := filter.Match(s.Locks, time.Now())
-	if longest := sweep.WatchTime(matched); longest > 0 {
-		c.Say(fmt.Sprintf("the table has no clock, so its leases are watched for up to %v", longest))
+// locksOf returns the locks of the target's states, and of the clients that have joined those.
+func locksOf(ctx context.Context, t *target.Target, b *engine.Backend, scanned func(n int)) (entries []lock.Entry, err error) {
+	err = t.ListScope(func(states scope.Scope) (err error) {
+		within := states
+		within.Contains = func(key string) bool {
+			return states.Contains(key) || states.Contains(strings.TrimSuffix(key, record.JoinedSuffix))
+		}
+		entries, err = within.Locks(ctx, b.Locker(), scanned)
+		return err
+	})
+	return entries, err
+}
+
+// narrow keeps the locks that match the filters.
+func (s *Selection) narrow(ctx context.Context, o *Options) (err error) {
+	c, found, live := s.env.Console, s.Locks, 0
+	s.Locks = o.filter.Match(found, time.Now())
+	if o.ID == "" && (o.SpareLive || o.filter.Expired) {
+		if live, err = s.dropLive(ctx); err != nil {
+			return err
+		}
 	}
-	var (
-		live   int
-		failed map[*engine.Backend]error
-	)
-	s.Locks, live, failed = sweep.Verify(ctx, matched)
+	other := slices.IndexFunc(found, func(l sweep.Lock) bool { return record.IsManual(view.Principal(l.Entry).Info) })
+	switch t := s.target; {
+	case o.ID != "" && len(s.Locks) == 0 && other >= 0:
+		// With a mistyped ID, success would leave a freeze in place unnoticed.
+		return fmt.Errorf("no lock has the ID %s: %w", o.ID, &lock.HeldError{Entry: found[other].Entry})
+	case live > 0:
+		c.Say("skipped " + console.Count(live, "live lease"))
+	case len(found) == 0 && t != nil && t.Dir == "" && t.Key != "":
+		c.Say(t.URL() + ` is free; for the states under it, end the target with "/"`)
+	case len(s.Locks) == 0 && s.isComplete():
+		c.Say("no lock matches, of " + console.Count(len(found), "lock") + " in " + s.lookedIn)
+	}
+	return nil
+}
+
+// dropLive leaves out the locks with a live lease, and counts them.
+func (s *Selection) dropLive(ctx context.Context) (live int, err error) {
+	if longest := sweep.WatchTime(s.Locks); longest > 0 {
+		s.env.Console.Say(fmt.Sprintf("the table has no clock, so its leases are watched for up to %v", longest))
+	}
+	var failed map[*engine.Backend]error
+	s.Locks, live, failed = sweep.Verify(ctx, s.Locks)
 	for i, b := range s.opened {
 		if err := failed[b]; err != nil && s.tree == nil {
-			return err
+			return 0, err
 		} else if err != nil {
 			s.outcomes[i] = err
 		}
 	}
-	switch t := s.target; {
-	case live > 0:
-		c.Say("skipped " + console.Count(live, "live lease"))
-	case found == 0 && t != nil && t.Dir == "" && t.Key != "":
-		c.Say(t.URL() + ` is free; for the states under it, end the target with "/"`)
-	case len(s.Locks) == 0 && s.isComplete():
-		c.Say("no lock matches, of " + console.Count(found, "lock") + " in " + s.lookedIn)
-	}
-	return nil
+	return live, nil
 }
 
 func (s *Selection) isComplete() bool {

@@ -2,17 +2,15 @@ package selection
 
 import (
 	"context"
-	"errors"
 	"log/slog"
 	"slices"
+	"strings"
 
 	"github.com/statelock/statelock/cmd/lockctl/internal/console"
 	"github.com/statelock/statelock/cmd/lockctl/internal/target"
 	"github.com/statelock/statelock/internal/engine"
-	"github.com/statelock/statelock/internal/ops/scope"
 	"github.com/statelock/statelock/internal/ops/sweep"
-	"github.com/statelock/statelock/internal/protocol"
-	"github.com/statelock/statelock/internal/tf/scan"
+	"github.com/statelock/statelock/internal/record"
 	"github.com/statelock/statelock/lock"
 )
 
@@ -49,36 +47,20 @@ func (s *Selection) surveyTree(ctx context.Context, flags target.TreeFlags) (err
 	return context.Cause(ctx)
 }
 
-// locksOf lists what the target's keys have in common. A policy may allow only some top
-// folders to be listed, so after a denial it lists each of those that the keys are in.
-func locksOf(ctx context.Context, t *target.Target, b *engine.Backend, scanned func(n int)) ([]lock.Entry, error) {
-	entries, err := t.Scope().Locks(ctx, b.Locker(), scanned)
-	if !errors.Is(err, lock.ErrAccessDenied) {
-		return entries, err
-	}
-	narrower := scope.Scope{Prefixes: scope.TopFolders(t.Declarations), Contains: t.Scope().Contains}
-	if slices.Contains(narrower.Prefixes, "") || !slices.Contains(t.Scope().Prefixes, "") {
-		return nil, err
-	}
-	return narrower.Locks(ctx, b.Locker(), scanned)
-}
-
 // asDeclared gives each lock its directory, and keeps only the records in the stores that
 // its own backends use. The target's other backends may use more.
 func asDeclared(t *target.Target, locks []sweep.Lock) (kept []sweep.Lock) {
 	for _, l := range locks {
-		backends := t.Scope().Declaring(l.Key)
-		l.Records = slices.DeleteFunc(l.Records, func(r lock.Record) bool {
-			return !slices.ContainsFunc(backends, func(d scan.Declaration) bool { return usesStore(t.ModeFor(d), r.Store) })
-		})
+		key := l.Key
+		if !t.Scope().Contains(key) {
+			key = strings.TrimSuffix(key, record.JoinedSuffix)
+		}
+		mode := t.ModeAt(key)
+		l.Records = slices.DeleteFunc(l.Records, func(r lock.Record) bool { return !target.Uses(mode, r.Store) })
 		if len(l.Records) > 0 {
-			l.Dir = backends[0].Dir
+			l.Dir = t.Scope().Declaring(key)[0].Dir
 			kept = append(kept, l)
 		}
 	}
 	return kept
-}
-
-func usesStore(mode protocol.Mode, store lock.Store) bool {
-	return mode == protocol.ModeDual || (mode == protocol.ModeS3) == (store == lock.StoreS3)
 }

@@ -22,7 +22,9 @@ type options struct {
 }
 
 // NewCommand returns lockctl show.
-func NewCommand(env *cli.Env) *cobra.Command {
+func NewCommand(env *cli.Env) *cobra.Command { return newCommand(env, run) }
+
+func newCommand(env *cli.Env, run func(context.Context, *options) error) *cobra.Command {
 	o := &options{Env: env}
 	return cli.WithTarget(&cobra.Command{
 		Use:   "show [TARGET]",

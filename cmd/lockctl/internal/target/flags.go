@@ -20,40 +20,20 @@ type Flags struct {
 	Endpoint, DynamoDBEndpoint string
 }
 
-// secretWords mark the backend arguments whose values are never printed.
-var secretWords = []string{"access_key", "secret", "token", "customer_key", "proxy", "external_id"}
-
 // words returns the flags as they would be typed, less the workspace and any secret.
 func (f Flags) words() (words []string) {
 	for _, flag := range [][2]string{
 		{"--table", f.Table}, {"--mode", f.Mode}, {"--region", f.Region}, {"--profile", f.Profile},
-		{"--endpoint", f.Endpoint}, {"--dynamodb-endpoint", f.DynamoDBEndpoint},
+		{"--endpoint", text.HideURL(f.Endpoint)}, {"--dynamodb-endpoint", text.HideURL(f.DynamoDBEndpoint)},
 	} {
 		if flag[1] != "" {
 			words = append(words, flag[0], flag[1])
 		}
 	}
 	for _, item := range f.BackendConfig {
-		if name, _, isPair := strings.Cut(item, "="); isPair && isSecret(item) {
-			item = name + "=REDACTED"
-		}
-		words = append(words, "--backend-config", item)
+		words = append(words, "--backend-config", text.HideArgument(item))
 	}
 	return words
-}
-
-// isSecret also looks inside an object, such as assume_role's, for a secret's name.
-func isSecret(pair string) bool {
-	name, value, _ := strings.Cut(pair, "=")
-	if strings.Contains(value, "{") {
-		name = pair
-	}
-	for _, word := range secretWords {
-		if strings.Contains(name, word) {
-			return true
-		}
-	}
-	return false
 }
 
 // Command returns a lockctl command line for the same target, reached the same way.

@@ -14,6 +14,7 @@ import (
 	"github.com/agext/levenshtein"
 
 	"github.com/statelock/statelock/internal/engine"
+	"github.com/statelock/statelock/internal/record"
 	"github.com/statelock/statelock/internal/store/s3store"
 	"github.com/statelock/statelock/lock"
 )
@@ -56,7 +57,7 @@ type NearKey struct {
 func (t *Target) FindState(ctx context.Context, s *engine.Backend) Presence {
 	ctx, cancel := context.WithTimeout(ctx, hintTimeout)
 	defer cancel()
-	etag, err := s.Objects().ETag(ctx, t.Key)
+	etag, err := s.Objects().ETag(ctx, strings.TrimSuffix(t.Key, record.JoinedSuffix))
 	if err != nil {
 		return Presence{}
 	}
@@ -97,41 +98,31 @@ func firstPage(ctx context.Context, s *engine.Backend, prefix string) ([]s3store
 
 // nearKeys searches at most maxPages pages, and returns what it found before any error.
 //
-// The first page covers a small bucket. In a large one, it bisects for the shortest
-// start of the key that one page covers, which finds any slip made after that start.
-// The last page is for a workspace that was left out.
+// The first page covers a small bucket. In a large one, it goes down the key's folders until
+// one page covers a folder. The last page is for a workspace that was left out.
 func nearKeys(key, workspacesPrefix string, firstPage func(prefix string) ([]s3store.Summary, error)) ([]NearKey, error) {
 	found, typed := map[string]NearKey{}, foldKey(key)
 	var err error
 	overflows := func(prefix string) bool {
 		var page []s3store.Summary
-		if err == nil {
-			page, err = firstPage(prefix)
-		}
+		page, err = firstPage(prefix)
 		for _, object := range page {
-			if s3store.IsCompanion(object.Key) {
+			other, isLockfile := strings.CutSuffix(object.Key, s3store.LockSuffix)
+			if s3store.IsCompanion(other) || other == key || strings.HasSuffix(other, "/") || strings.HasSuffix(other, record.JoinedSuffix) {
 				continue
 			}
-			other, isLockfile := strings.CutSuffix(object.Key, s3store.LockSuffix)
-			if distance, near := keyDistance(typed, foldKey(other)); near && other != key && !strings.HasSuffix(other, "/") {
+			if distance, near := keyDistance(typed, foldKey(other)); near {
 				found[other] = NearKey{Key: other, HasLockfile: isLockfile || found[other].HasLockfile, distance: distance}
 			}
 		}
 		return len(page) >= fullPage
 	}
-	if overflows("") {
-		letters := []rune(key)
-		tooShort, longEnough := 0, len(letters)+1
-		for pages := 2; pages < maxPages && longEnough-tooShort > 1; pages++ {
-			if middle := (tooShort + longEnough) / 2; overflows(string(letters[:middle])) {
-				tooShort = middle
-			} else {
-				longEnough = middle
-			}
-		}
-		if len(found) == 0 && workspacesPrefix != "" {
-			overflows(workspacesPrefix)
-		}
+	parts, depth := strings.SplitAfterN(key, "/", maxPages-1), 0
+	for depth < len(parts) && overflows(strings.Join(parts[:depth], "")) {
+		depth++
+	}
+	if depth > 0 && err == nil && len(found) == 0 && workspacesPrefix != "" {
+		overflows(workspacesPrefix)
 	}
 	return nearest(slices.Collect(maps.Values(found))), err
 }

@@ -28,7 +28,7 @@ func suggest(t *testing.T, key string, bucket []string) (keys []string, pages in
 	return keys, pages
 }
 
-func TestTheUsualSlipsLeadToTheKeyThatWasMeant(t *testing.T) {
+func TestTheUsualTyposLeadToTheKeyThatWasMeant(t *testing.T) {
 	const network, prod = "network/terraform.tfstate", "env:/prod/db.tfstate"
 	bucket := []string{"a", "app1.tfstate", "app2.tfstate", "app2.tfstate.tflock", prod, "network/", network}
 	for typed, want := range map[string][]string{
@@ -58,7 +58,6 @@ func TestTheSearchOfAHugeBucketIsBounded(t *testing.T) {
 	slices.Sort(bucket)
 	for typed, want := range map[string][]string{
 		"teams/payments/nwtwork/terraform.tfstate": {"teams/payments/network/terraform.tfstate"},
-		"teams/pyaments/network/terraform.tfstate": {"teams/payments/network/terraform.tfstate"},
 		"db.tfstate":              {"env:/prod/db.tfstate"},
 		strings.Repeat("z", 1000): nil,
 	} {

@@ -1,11 +1,14 @@
 package target
 
 import (
+	"errors"
+	"slices"
 	"strings"
 
 	"github.com/statelock/statelock/internal/ops/scope"
 	"github.com/statelock/statelock/internal/tf/scan"
 	"github.com/statelock/statelock/internal/tf/tfdir"
+	"github.com/statelock/statelock/lock"
 )
 
 // Scope returns the states that a command over many is about: those under a
@@ -22,4 +25,25 @@ func (t *Target) Scope() scope.Scope {
 	states := scope.Of([]scan.Declaration{{Kind: tfdir.KindBackend, Key: t.Config.Key, WorkspaceKeyPrefix: t.Layout().Prefix}}, "")
 	states.Declaring = nil // That declaration is no more than a layout.
 	return states
+}
+
+// ListScope calls list with the target's Scope. A tree's Scope covers what its keys have in
+// common, and a policy may allow only some top folders to be listed. So after a denial it
+// calls list again, with just the top folders that the keys are in.
+func (t *Target) ListScope(list func(scope.Scope) error) error {
+	states := t.Scope()
+	err := list(states)
+	if t.tree == nil || !errors.Is(err, lock.ErrAccessDenied) || !slices.Contains(states.Prefixes, "") {
+		return err
+	}
+	if states.Prefixes = scope.TopFolders(t.Declarations); slices.Contains(states.Prefixes, "") {
+		return err
+	}
+	return list(states)
+}
+
+// IsPrefix reports whether arg is an s3:// target that names a prefix.
+func IsPrefix(arg string) bool {
+	path, isURL := strings.CutPrefix(arg, scheme)
+	return isURL && (strings.HasSuffix(path, "/") || !strings.Contains(path, "/"))
 }

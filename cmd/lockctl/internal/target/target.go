@@ -191,7 +191,7 @@ func (t *Target) OpenIn(ctx context.Context, mode protocol.Mode, logger *slog.Lo
 	} else if c.DynamoDBTable == "" {
 		return nil, Usage("this needs the lock table; name it with --table")
 	}
-	// Open refuses these keys as slips, but a client accepts them in a directory's backend.
+	// Open refuses these keys as typos, but a client accepts them in a directory's backend.
 	if t.Dir != "" && (strings.Contains(c.Key, "//") || strings.HasSuffix(c.Key, s3store.LockSuffix)) {
 		c.Key = ""
 	}

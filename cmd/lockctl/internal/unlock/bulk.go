@@ -9,7 +9,7 @@ import (
 	"github.com/statelock/statelock/internal/ops/sweep"
 )
 
-// runBulk breaks every lock that list shows for the same target and filters.
+// runBulk breaks every lock that has the ID, or that matches the filters and has no live lease.
 func runBulk(ctx context.Context, o *options) error {
 	found, err := selection.Find(ctx, o.Env, o.args, &o.which)
 	if err != nil {

@@ -40,7 +40,7 @@ func splitID(args []string) (targets []string, id string, err error) {
 
 func isUUID(word string) bool { return uuid.Validate(text.Trim(word)) == nil }
 
-// storedID returns the stored spelling of the ID that the user typed. An exact match
+// storedID returns the stored form of the ID that the user typed. An exact match
 // comes first. Otherwise it ignores what pasting adds at the ends, such as a newline.
 func storedID(seen lock.Entry, typed string) (id string, found bool) {
 	for _, tidy := range []func(string) string{strings.Clone, text.Trim} {

@@ -22,7 +22,7 @@ func runOne(ctx context.Context, o *options) error {
 		return err
 	}
 	if t.Key == "" && o.id == "" {
-		return target.Usage("unlocking under a prefix needs at least one of --older-than, --who and --expired")
+		return target.Usage("unlocking under a prefix needs at least one of --id, --older-than, --who and --expired")
 	}
 	s, err := o.OpenState(ctx, t)
 	if err != nil {
@@ -72,12 +72,10 @@ func choose(seen lock.Entry, id string) (chosen, kept lock.Entry) {
 			kept.Records = append(kept.Records, r)
 			continue
 		}
-		if id != "" {
-			// A lock named by its ID goes even if its lease is renewed meanwhile.
-			// ForceUnlock would spare an expired record in that case.
-			r.Status, r.Presumed = lock.StatusHeld, false
-		}
 		chosen.Records = append(chosen.Records, r)
+	}
+	if id != "" {
+		chosen = sweep.Regardless(chosen)
 	}
 	return chosen, kept
 }

@@ -2,6 +2,8 @@
 package unlock
 
 import (
+	"cmp"
+	"context"
 	"errors"
 	"strings"
 
@@ -27,39 +29,50 @@ type options struct {
 }
 
 // NewCommand returns lockctl unlock.
-func NewCommand(env *cli.Env) *cobra.Command {
-	o := &options{Env: env}
+func NewCommand(env *cli.Env) *cobra.Command { return newCommand(env, run) }
+
+func run(ctx context.Context, o *options) error {
+	if o.which.Filtered() {
+		return runBulk(ctx, o)
+	}
+	return runOne(ctx, o)
+}
+
+func newCommand(env *cli.Env, run func(context.Context, *options) error) *cobra.Command {
+	o := &options{Env: env, which: selection.Options{SpareLive: true}}
 	cmd := cli.WithTarget(&cobra.Command{
-		Use:   "unlock [TARGET | PREFIX] [ID]",
-		Short: "Break a lock, or the stuck locks under a prefix",
+		Use:   "unlock [TARGET | PREFIX | -r DIR] [ID]",
+		Short: "Break a lock, break the stuck ones among many, or end a freeze",
 		Long: `Break a lock. Make sure first that its holder has stopped: Terraform carries on
 without its lock, and overwrites the state of whoever comes next.
 
 With an ID or --id, remove the records that have it, without asking. With neither,
 show the holder, ask, and remove exactly what was shown. With filters, do the same
-for every lock that matches them all, except seals and live leases.`,
+for every lock that matches them all, except seals and live leases. An ID with a
+prefix or -r ends a freeze.`,
 		Example: `  lockctl unlock
   lockctl unlock 3566ff89-705a-aced-2c93-7cc4ed610b78
   lockctl unlock s3://tfstate/app/terraform.tfstate --id 3566ff89-705a-aced-2c93-7cc4ed610b78
   lockctl unlock s3://tfstate --older-than 1d --who 'runner@*' --dry-run
   lockctl unlock s3://tfstate --table locks --expired --yes
-  lockctl unlock -r . --expired`,
+  lockctl unlock -r . --expired
+  lockctl unlock -r prod --id "$freeze"`,
 		RunE: func(cmd *cobra.Command, args []string) (err error) {
 			o.args = args
-			if o.which.Filtered() {
-				return runBulk(cmd.Context(), o)
-			}
-			if o.which.Tree.Given() {
-				return target.Usage("unlock -r needs a filter: --older-than, --who or --expired")
-			}
-			if o.id == "" {
+			if o.id == "" && !o.which.Filtered() {
+				if o.which.Tree.Given() {
+					return target.Usage("unlock -r needs a filter, or a freeze's ID: --older-than, --who, --expired or --id")
+				}
 				if o.args, o.id, err = splitID(args); err != nil {
 					return err
 				}
 				o.idMayBeTarget = o.id != "" && !isUUID(o.id)
 			}
+			if o.which.Tree.Given() || target.IsPrefix(cmp.Or(o.args...)) {
+				o.which.ID = o.id
+			}
 			o.yes = o.yes || o.id != ""
-			return runOne(cmd.Context(), o)
+			return run(cmd.Context(), o)
 		},
 	})
 	cmd.Args = func(cmd *cobra.Command, args []string) error {
@@ -81,7 +94,9 @@ for every lock that matches them all, except seals and live leases.`,
 }
 
 // NewForceCommand returns lockctl force-unlock.
-func NewForceCommand(env *cli.Env) *cobra.Command {
+func NewForceCommand(env *cli.Env) *cobra.Command { return newForceCommand(env, runOne) }
+
+func newForceCommand(env *cli.Env, run func(context.Context, *options) error) *cobra.Command {
 	o := &options{Env: env}
 	cmd := &cobra.Command{
 		Use:   "force-unlock [-force] ID [TARGET]",
@@ -98,7 +113,7 @@ It is lockctl unlock --id ID, except that it shows the holder and asks first.`,
 			if o.id == "" {
 				return target.Usage("force-unlock needs the lock's ID, which lockctl show prints")
 			}
-			err = runOne(cmd.Context(), o)
+			err = run(cmd.Context(), o)
 			if errors.Is(err, console.ErrNoTerminal) {
 				return cli.RewordedError{Err: err, Message: strings.Replace(err.Error(), "--yes", "-force", 1)}
 			}

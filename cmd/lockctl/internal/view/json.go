@@ -88,11 +88,14 @@ func encodable(t time.Time) time.Time {
 	return t.Truncate(time.Second)
 }
 
-// Principal returns the record to show for an entry that is not free: the first readable
-// holder's, else an unreadable one, else the seal.
+// Principal returns the record to show for an entry: the first readable holder's, else an
+// unreadable one, else the seal. For a free entry it is the zero Record.
 func Principal(e lock.Entry) lock.Record {
 	holders := e.Holders()
-	if len(holders) == 0 {
+	switch {
+	case len(e.Records) == 0:
+		return lock.Record{}
+	case len(holders) == 0:
 		return e.Records[0]
 	}
 	readable := slices.IndexFunc(holders, func(r lock.Record) bool { return r.Status != lock.StatusUnreadable })

@@ -50,13 +50,13 @@ func TestNothingRunsBesideTheHolderOnAKeyWithAStrayCharacter(t *testing.T) {
 	t.Parallel()
 	b := newSandbox(t, clients.Dual)
 	b.plant(key, clients.TerraformLock(uuid, "ci@build-1", 0))
-	for _, slip := range []string{
+	for _, typo := range []string{
 		key + " ", " " + key, key + "\r", key + "\u00a0", "\ufeff" + key, "app /terraform.tfstate", "app/\u200bterraform.tfstate",
 	} {
-		r := b.RunCommand(125, "run", slip, "--", "echo", "started")
+		r := b.RunCommand(125, "run", typo, "--", "echo", "started")
 		testbed.WantText(t, r.Stderr, "invisible character")
 		if r.Stdout != "" {
-			t.Errorf("%q: the command ran", slip)
+			t.Errorf("%q: the command ran", typo)
 		}
 	}
 	for _, command := range []string{"show", "lock", "unlock"} {
@@ -200,5 +200,28 @@ func TestOneDashIsEnoughAndValuesAndCommandsAreLeftAlone(t *testing.T) {
 	}
 	if r := run(0, "run", "--", "echo", "-backend-config=x", "-json"); r.Stdout != "-backend-config=x -json\n" {
 		t.Errorf("the command got %q", r.Stdout)
+	}
+}
+
+func TestLockWarnsOfAKeyWithNoStateOnlyIfASimilarKeyHasOne(t *testing.T) {
+	t.Parallel()
+	b := newSandbox(t, clients.Lockfile)
+	b.plantState(key)
+	testbed.WantText(t, b.RunCommand(0, "lock", "app/terrafrom.tfstate").Stderr, "no state", "Did you mean:", b.URL(key))
+	for _, meant := range []string{key, "brand-new/stack.tfstate"} {
+		testbed.Equal(t, "the warning for "+meant, b.RunCommand(0, "lock", meant).Stderr, "")
+	}
+}
+
+func TestAJoinedClientsLockIsListedWithItsStateAndIsNoTypo(t *testing.T) {
+	t.Parallel()
+	r := newRepository(newSandbox(t, clients.Dual))
+	r.stack(".", r.backendAt(key, clients.Dual))
+	r.plantState(key)
+	r.plant(key+".joined", lockAged("1", 0))
+	r.wantRows(0, "list", key+".joined s3,dynamodb")
+	r.wantRows(0, "unlock -r . --who ci@* --yes", ". "+key+".joined s3,dynamodb")
+	if shown := r.RunCommand(0, "show", key+".joined").Output; strings.Contains(shown, "no state") {
+		t.Errorf("it is taken for a typo:\n%s", shown)
 	}
 }

@@ -7,7 +7,7 @@ import (
 	"github.com/statelock/statelock/cmd/lockctl/internal/target"
 )
 
-func TestAnotherNameForAStateIsRefusedWithTheRightSpelling(t *testing.T) {
+func TestAnotherNameForAStateIsRefusedWithItsAddress(t *testing.T) {
 	const state = "s3://my.bkt/env:/a/k"
 	for arg, want := range map[string]string{
 		"my.bkt/env:/a/k":              state,
@@ -32,7 +32,7 @@ func TestAnotherNameForAStateIsRefusedWithTheRightSpelling(t *testing.T) {
 			t.Fatalf("%q was accepted", arg)
 		}
 		if _, got, _ := strings.Cut(err.Error(), "did you mean "); got != want || strings.Contains(err.Error(), "token") {
-			t.Errorf("%q: got %q, want the spelling %q", arg, err, want)
+			t.Errorf("%q: got %q, want the address %q", arg, err, want)
 		}
 	}
 }

@@ -17,8 +17,8 @@ func IsTarget(arg string) bool {
 	return strings.HasPrefix(arg, scheme) || err == nil && info.IsDir()
 }
 
-// NotATarget returns the error for an argument that is no target, with the right
-// spelling if it names a state in another way. That is never used unasked, since a
+// NotATarget returns the error for an argument that is no target, with the s3://
+// address if it names a state in another way. That is never used unasked, since a
 // mistyped directory looks just like BUCKET/KEY.
 func NotATarget(arg string) error {
 	trimmed := text.Trim(arg)
@@ -28,13 +28,13 @@ func NotATarget(arg string) error {
 	switch {
 	case isWeb:
 		// A presigned address carries a token, so only its host and path are repeated.
-		arg, right = address.Scheme+"://"+address.Host+address.EscapedPath(), spellWebAddress(address)
+		arg, right = address.Scheme+"://"+address.Host+address.EscapedPath(), fromWebAddress(address)
 	case trimmed != arg && IsTarget(trimmed):
 		right = text.Command(trimmed)
 	case otherScheme.MatchString(trimmed):
-		right = spell(otherScheme.ReplaceAllString(trimmed, ""))
+		right = fromPath(otherScheme.ReplaceAllString(trimmed, ""))
 	case strings.Contains(trimmed, "/") && !strings.Contains(trimmed, "://"):
-		right = spell(trimmed)
+		right = fromPath(trimmed)
 	}
 	message := fmt.Sprintf("the target %q is neither a directory nor s3://BUCKET/KEY", arg)
 	if right != "" {
@@ -52,24 +52,24 @@ var (
 	consolePath = regexp.MustCompile(`^/s3/(?:object|buckets)/([^/]+)`)
 )
 
-// spell returns BUCKET/KEY as a target for a shell, or "" if it has no bucket's name.
-func spell(path string) string {
+// fromPath returns BUCKET/KEY as a target for a shell, or "" if it has no bucket's name.
+func fromPath(path string) string {
 	if bucket, _, _ := strings.Cut(path, "/"); s3store.CheckBucketName(bucket) != nil {
 		return ""
 	}
 	return text.Command(scheme + strings.TrimSuffix(path, s3store.LockSuffix))
 }
 
-func spellWebAddress(address *url.URL) string {
+func fromWebAddress(address *url.URL) string {
 	host, path := strings.ToLower(address.Hostname()), strings.TrimPrefix(address.Path, "/")
 	if page := consolePath.FindStringSubmatch(address.Path); page != nil && strings.HasSuffix(host, "console.aws.amazon.com") {
-		return spell(page[1] + "/" + address.Query().Get("prefix"))
+		return fromPath(page[1] + "/" + address.Query().Get("prefix"))
 	}
 	endpoint := strings.ToLower(address.Host)
 	if named := bucketHost.FindStringSubmatch(host); named != nil {
 		path, endpoint = named[1]+"/"+path, endpoint[len(named[1])+1:]
 	}
-	right := spell(path)
+	right := fromPath(path)
 	if right == "" || s3store.IsAWS(address) {
 		return right
 	}

@@ -18,15 +18,15 @@ import (
 
 // CheckKey refuses a key that a stray space or an invisible character has turned into
 // another, unless a state or a lock has exactly that key. Such a character at an end
-// is always taken for a slip, and one inside only if the key without it is in use.
+// is always taken for a typo, and one inside only if the key without it is in use.
 // An ordinary key costs no request.
 func (t *Target) CheckKey(ctx context.Context, s *engine.Backend) error {
-	slip := blankAtEnd("key", t.Config.Key)
-	if slip == "" && t.Workspace != state.DefaultWorkspace {
-		slip = blankAtEnd("workspace key prefix", t.Layout().Prefix)
+	complaint := blankAtEnd("key", t.Config.Key)
+	if complaint == "" && t.Workspace != state.DefaultWorkspace {
+		complaint = blankAtEnd("workspace key prefix", t.Layout().Prefix)
 	}
 	meant := visibleKey(t.Key)
-	if slip == "" && meant == t.Key {
+	if complaint == "" && meant == t.Key {
 		return nil
 	}
 	used, err := inUse(ctx, s, t.Key)
@@ -35,10 +35,10 @@ func (t *Target) CheckKey(ctx context.Context, s *engine.Backend) error {
 		return nil
 	case ctx.Err() != nil:
 		return context.Cause(ctx)
-	case slip != "" && err != nil:
-		return fmt.Errorf("%s, and whether a state or lock has exactly that key is not known: %w", slip, err)
-	case slip != "":
-		return t.mistake(slip + ", and no state or lock has exactly that key; remove it")
+	case complaint != "" && err != nil:
+		return fmt.Errorf("%s, and whether a state or lock has exactly that key is not known: %w", complaint, err)
+	case complaint != "":
+		return t.mistake(complaint + ", and no state or lock has exactly that key; remove it")
 	}
 	// An error is ignored: this check must not need more permissions than the command does.
 	if used, _ := inUse(ctx, s, meant); used {
@@ -75,8 +75,8 @@ func (t *Target) CheckScope(ctx context.Context, s *engine.Backend, found []lock
 // checkDeclaredKeys is CheckScope for one of a Tree's targets.
 func (t *Target) checkDeclaredKeys(ctx context.Context, s *engine.Backend, found []lock.Entry) error {
 	for i, d := range t.Declarations {
-		if slip := blankAtEnd("key", d.Key); slip != "" {
-			if err := t.requireUse(ctx, s, d.Source()+": "+slip, scope.Of(t.Declarations[i:i+1], ""), found); err != nil {
+		if complaint := blankAtEnd("key", d.Key); complaint != "" {
+			if err := t.requireUse(ctx, s, d.Source()+": "+complaint, scope.Of(t.Declarations[i:i+1], ""), found); err != nil {
 				return err
 			}
 		}
@@ -84,22 +84,22 @@ func (t *Target) checkDeclaredKeys(ctx context.Context, s *engine.Backend, found
 	return nil
 }
 
-// requireUse returns slip as an error, unless it is empty or the scope has a lock or a state.
-func (t *Target) requireUse(ctx context.Context, s *engine.Backend, slip string, states scope.Scope, found []lock.Entry) error {
-	if slip == "" || slices.ContainsFunc(found, func(e lock.Entry) bool { return states.Contains(e.Key) }) {
+// requireUse returns complaint as an error, unless it is empty or the scope has a lock or a state.
+func (t *Target) requireUse(ctx context.Context, s *engine.Backend, complaint string, states scope.Scope, found []lock.Entry) error {
+	if complaint == "" || slices.ContainsFunc(found, func(e lock.Entry) bool { return states.Contains(e.Key) }) {
 		return nil
 	}
 	for _, prefix := range states.Prefixes {
 		for page, err := range s.Bucket().Pages(ctx, prefix) {
 			if err != nil {
-				return fmt.Errorf("%s, and whether a state has exactly that is not known: %w", slip, err)
+				return fmt.Errorf("%s, and whether a state has exactly that is not known: %w", complaint, err)
 			}
 			if slices.ContainsFunc(page, func(object s3store.Summary) bool { return states.Contains(object.Key) }) {
 				return nil
 			}
 		}
 	}
-	return t.mistake(slip + ", and no state or lock has exactly that; remove it")
+	return t.mistake(complaint + ", and no state or lock has exactly that; remove it")
 }
 
 // blankAtEnd returns a complaint if value has white space or an invisible character at an
