@@ -61,7 +61,7 @@ stage_lint() {
     run .tools/lint/bin/docker-compose config -q
   fi
   if has release "shellcheck"; then
-    run .tools/release/bin/shellcheck scripts/*.sh .ci/run
+    run .tools/release/bin/shellcheck install.sh scripts/*.sh .ci/run
   fi
   if has go "the check that the exported API has not changed incompatibly"; then
     run "${as_released[@]}" scripts/api.sh check

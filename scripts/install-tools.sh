@@ -3,12 +3,14 @@
 # internal/testbed/tools looks for them. What is there already is left alone. A group that
 # fails does not stop the others, and makes the exit code 1.
 # "install-tools.sh long" also installs the AWS provider (1.3 GB), for make test-long.
+# shellcheck disable=SC2329 # install_group calls the from_ functions by name
 set -uo pipefail
 cd "$(dirname "$0")/.." || exit 1
 mkdir -p .tools
 tools=$(cd .tools && pwd -P)
 
-main="minio-server=2025.01.20.14.49.07 minio-client=2025.08.13.08.35.41 nodejs=26.10.0
+# docker-compose.yml builds its MinIO from the same pins.
+main="$(xargs <scripts/minio/pins.txt) nodejs=26.10.0
   terraform=1.15.5 opentofu=1.11.5 terragrunt=1.0.6"
 old="minio-server=2024.02.06.21.36.22 terraform=1.5.7"
 stores="seaweedfs=4.18 garage=2.2.0"

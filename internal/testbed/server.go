@@ -221,3 +221,11 @@ func freePorts(count int) ([]string, error) {
 	}
 	return nil, fmt.Errorf("no free loopback port: %w", err)
 }
+
+// FreePort returns a loopback port for a server that the test starts itself.
+func FreePort(t testing.TB) string {
+	t.Helper()
+	ports, err := freePorts(1)
+	Must(t, err)
+	return ports[0]
+}

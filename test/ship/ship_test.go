@@ -1,19 +1,14 @@
 //go:build unix
 
-// Package ship_test uses statelock as its users get it: from a release archive, from
-// go install, and as a dependency.
+// Package ship_test uses statelock as its users get it: from a release, through install.sh
+// and the GitHub action, from go install, as a dependency, and beside docker-compose.yml's servers.
 package ship_test
 
 import (
-	"crypto/sha256"
 	"debug/buildinfo"
-	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
-	"runtime"
-	"runtime/debug"
-	"slices"
 	"strings"
 	"testing"
 
@@ -23,9 +18,9 @@ import (
 )
 
 const (
-	module  = "github.com/statelock/statelock"
-	version = "v0.0.1"
-	key     = "app/terraform.tfstate"
+	module = "github.com/statelock/statelock"
+	tag    = "v0.0.1"
+	key    = "app/terraform.tfstate"
 )
 
 func TestMain(m *testing.M) { os.Exit(testbed.Main(m)) }
@@ -43,10 +38,31 @@ func run(t *testing.T, dir string, env []string, args ...string) string {
 	return strings.TrimSpace(string(output))
 }
 
-// publish copies the working tree into a new repository, and tags it.
-func publish(t *testing.T) string {
+// inCheckout returns the path of one of the repository's files.
+func inCheckout(t *testing.T, name string) string {
+	t.Helper()
 	root, err := tools.Root()
 	testbed.Must(t, err)
+	return filepath.Join(root, name)
+}
+
+func readFile(t *testing.T, path ...string) string {
+	t.Helper()
+	content, err := os.ReadFile(filepath.Join(path...))
+	testbed.Must(t, err)
+	return string(content)
+}
+
+// writeFile makes the file, which anyone may run, and its directory.
+func writeFile(t *testing.T, path, content string) {
+	t.Helper()
+	testbed.Must(t, os.MkdirAll(filepath.Dir(path), 0o755))
+	testbed.Must(t, os.WriteFile(path, []byte(content), 0o755))
+}
+
+// publish copies the working tree into a new repository, and tags it.
+func publish(t *testing.T) string {
+	root := inCheckout(t, ".")
 	if _, err := os.Stat(filepath.Join(root, ".git")); err != nil && os.Getenv("CI") == "" {
 		t.Skip("this needs a git checkout")
 	}
@@ -58,76 +74,13 @@ func publish(t *testing.T) string {
 			continue
 		}
 		testbed.Must(t, err)
-		testbed.Must(t, os.MkdirAll(filepath.Join(repo, filepath.Dir(name)), 0o700))
-		testbed.Must(t, os.WriteFile(filepath.Join(repo, name), content, 0o600))
+		writeFile(t, filepath.Join(repo, name), string(content))
 	}
 	env := append(testbed.Env(), "GIT_CONFIG_GLOBAL="+os.DevNull)
-	for _, args := range []string{"init -q", "add -A", "-c user.name=test -c user.email=test@example.com commit -qm Release", "tag " + version} {
+	for _, args := range []string{"init -q", "add -A", "-c user.name=test -c user.email=test@example.com commit -qm Release", "tag " + tag} {
 		run(t, repo, env, strings.Fields("git "+args)...)
 	}
 	return repo
-}
-
-// outsiderEnv has Go fetch our module from repo with git, and the rest from this
-// machine's module cache, into a cache of its own.
-func outsiderEnv(t *testing.T, repo string) []string {
-	run(t, repo, nil, "go", "mod", "download")
-	return append(testbed.Env(),
-		"GOPROXY=file://"+run(t, repo, nil, "go", "env", "GOMODCACHE")+"/cache/download",
-		"GOMODCACHE="+t.TempDir(), "GOPRIVATE="+module, "GOSUMDB=off", "GOWORK=off",
-		// The archive's build has these settings too, so the two share compiled packages.
-		"GOFLAGS=-modcacherw -trimpath -buildvcs=false", "CGO_ENABLED=0",
-		"GIT_ALLOW_PROTOCOL=file", "GIT_CONFIG_COUNT=1",
-		"GIT_CONFIG_KEY_0=url.file://"+repo+".insteadOf", "GIT_CONFIG_VALUE_0=https://"+module,
-	)
-}
-
-func TestStatelockWorksOutsideItsCheckout(t *testing.T) {
-	servers := testbed.Shared(t)
-	repo := publish(t)
-	outsider := outsiderEnv(t, repo)
-
-	t.Run("archive", func(t *testing.T) {
-		run(t, repo, append(testbed.Env(), "DIST_OS="+runtime.GOOS, "DIST_ARCH="+runtime.GOARCH), "bash", "scripts/dist.sh")
-		name := fmt.Sprintf("lockctl_%s_%s_%s", version, runtime.GOOS, runtime.GOARCH)
-		archive, err := os.ReadFile(filepath.Join(repo, "dist", name+".tar.gz"))
-		testbed.Must(t, err)
-		sums, err := os.ReadFile(filepath.Join(repo, "dist", "SHA256SUMS"))
-		testbed.Must(t, err)
-		if want := fmt.Sprintf("%x  %s.tar.gz\n", sha256.Sum256(archive), name); string(sums) != want {
-			t.Errorf("SHA256SUMS is %q, want %q", sums, want)
-		}
-		dir := t.TempDir()
-		run(t, dir, nil, "tar", "xzf", filepath.Join(repo, "dist", name+".tar.gz"))
-		lockctl := filepath.Join(dir, name, "lockctl")
-		if !slices.Contains(buildInfo(t, lockctl).Settings, debug.BuildSetting{Key: "CGO_ENABLED", Value: "0"}) {
-			t.Error("the binary is not static")
-		}
-		breakAndApply(t, servers, lockctl)
-	})
-
-	t.Run("go install", func(t *testing.T) {
-		bin := t.TempDir()
-		run(t, bin, append(slices.Clone(outsider), "GOBIN="+bin), "go", "install", module+"/cmd/lockctl@"+version)
-		breakAndApply(t, servers, filepath.Join(bin, "lockctl"))
-	})
-
-	t.Run("the README's example in another module", func(t *testing.T) {
-		dir, bucket := t.TempDir(), servers.Bucket(t)
-		testbed.Must(t, os.WriteFile(filepath.Join(dir, "main.go"), []byte(readmeProgram(t, repo, bucket)), 0o600))
-		for _, args := range []string{"mod init example.com/embedder", "get " + module + "/backend@" + version, "build -o embedder"} {
-			run(t, dir, outsider, strings.Fields("go "+args)...)
-		}
-		if got := run(t, dir, servers.Env(), "./embedder") + run(t, dir, servers.Env(), "./embedder"); got != "read 0 bytesread 26 bytes" {
-			t.Errorf("two runs printed %q", got)
-		}
-		allowed := []string{module, "github.com/aws/", "github.com/google/uuid", "github.com/hashicorp/go-multierror", "github.com/hashicorp/errwrap", "golang.org/x/"}
-		for _, dep := range buildInfo(t, filepath.Join(dir, "embedder")).Deps {
-			if !slices.ContainsFunc(allowed, func(prefix string) bool { return strings.HasPrefix(dep.Path, prefix) }) {
-				t.Errorf("an embedder links %s", dep.Path)
-			}
-		}
-	})
 }
 
 func buildInfo(t *testing.T, program string) *buildinfo.BuildInfo {
@@ -137,7 +90,8 @@ func buildInfo(t *testing.T, program string) *buildinfo.BuildInfo {
 }
 
 // breakAndApply has lockctl clear a killed Terraform's lock, and then run it.
-func breakAndApply(t *testing.T, servers *testbed.Servers, lockctl string) {
+func breakAndApply(t *testing.T, lockctl, version string) {
+	servers := testbed.Shared(t)
 	c := clients.New(t, tools.Terraform, clients.Backend{
 		Servers: servers, Bucket: servers.Bucket(t), Key: key, Table: servers.Table(t), Mode: clients.Dual,
 	})
@@ -153,38 +107,4 @@ func breakAndApply(t *testing.T, servers *testbed.Servers, lockctl string) {
 	if got := c.Value(t); got != "shipped" {
 		t.Errorf("the state has %q", got)
 	}
-}
-
-// readmeProgram wraps the README's first Go block in a program.
-func readmeProgram(t *testing.T, repo, bucket string) string {
-	readme, err := os.ReadFile(filepath.Join(repo, "README.md"))
-	testbed.Must(t, err)
-	_, rest, _ := strings.Cut(string(readme), "```go\n")
-	example, _, _ := strings.Cut(rest, "```")
-	return `package main
-
-import (
-	"context"
-	"errors"
-	"fmt"
-	"log"
-	"time"
-
-	"` + module + `/backend"
-	"` + module + `/lock"
-)
-
-func change(state []byte) ([]byte, error) {
-	fmt.Println("read", len(state), "bytes")
-	return []byte("{\"serial\":0,\"lineage\":\"L\"}"), nil
-}
-
-func main() {
-	if err := example(context.Background()); err != nil {
-		log.Fatal(err)
-	}
-}
-
-func example(ctx context.Context) (err error) {
-` + strings.Replace(example, `"tfstate"`, `"`+bucket+`"`, 1) + "}\n"
 }
