@@ -1,9 +1,15 @@
 package testbed
 
 import (
+	"context"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"os"
 	"slices"
 	"strings"
 
+	"github.com/aws/aws-sdk-go-v2/config"
 	"golang.org/x/net/http/httpproxy"
 )
 
@@ -12,6 +18,42 @@ type account struct {
 	region       string
 	sessionToken string
 	proxies      httpproxy.Config
+}
+
+// OwnAccount returns the way to the AWS account that the user's variables and files name. It is
+// only for "make test-aws", and must be called before [Main], which removes those settings.
+func OwnAccount(ctx context.Context) (*Servers, error) {
+	for _, variable := range os.Environ() {
+		if name, value, _ := strings.Cut(variable, "="); strings.HasPrefix(name, "AWS_ENDPOINT_URL") && value != "" {
+			return nil, fmt.Errorf("%s is set, but these tests use AWS's own endpoints; unset it", name)
+		}
+	}
+	loaded, err := config.LoadDefaultConfig(ctx)
+	switch {
+	case err != nil:
+		return nil, err
+	case loaded.BaseEndpoint != nil:
+		return nil, errors.New("the profile has an endpoint_url, but these tests use AWS's own endpoints; use another profile")
+	case loaded.Region == "":
+		return nil, errors.New("set AWS_REGION to the region of the bucket and the table")
+	}
+	keys, err := loaded.Credentials.Retrieve(ctx)
+	if err != nil {
+		return nil, err
+	}
+	s := &Server{
+		AccessKey: keys.AccessKeyID, SecretKey: keys.SecretAccessKey, CAFile: os.Getenv("AWS_CA_BUNDLE"),
+		account: &account{region: loaded.Region, sessionToken: keys.SessionToken, proxies: *httpproxy.FromEnvironment()},
+	}
+	if s.CAFile != "" {
+		bundle, err := os.ReadFile(s.CAFile)
+		if err != nil {
+			return nil, err
+		}
+		s.roots = x509.NewCertPool()
+		s.roots.AppendCertsFromPEM(bundle)
+	}
+	return &Servers{S3: s, DynamoDB: s}, nil
 }
 
 // OnAWS reports whether the server is reached by AWS's own names, with no endpoint.

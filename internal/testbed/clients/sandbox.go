@@ -86,6 +86,12 @@ func (b *Sandbox) ProxyTable() *faultproxy.Proxy {
 	return proxy
 }
 
+// S3 returns the client of the test's own requests to the bucket.
+func (b *Sandbox) S3() *s3.Client { return b.objects }
+
+// DynamoDB returns the client of the test's own requests to the table.
+func (b *Sandbox) DynamoDB() *dynamodb.Client { return b.items }
+
 // URL returns the s3:// address of a key or a prefix.
 func (b *Sandbox) URL(key string) string { return "s3://" + b.Bucket + "/" + key }
 
