@@ -9,6 +9,7 @@ import (
 	"github.com/statelock/statelock/cmd/lockctl/internal/list"
 	"github.com/statelock/statelock/cmd/lockctl/internal/lock"
 	"github.com/statelock/statelock/cmd/lockctl/internal/migrate"
+	recovercmd "github.com/statelock/statelock/cmd/lockctl/internal/recover"
 	"github.com/statelock/statelock/cmd/lockctl/internal/restore"
 	"github.com/statelock/statelock/cmd/lockctl/internal/run"
 	"github.com/statelock/statelock/cmd/lockctl/internal/setup"
@@ -43,6 +44,7 @@ Exit codes: 0 done, 1 failed, 2 wrong usage or no consent, 3 hazard found,
 	addGroup(root, "Break a stuck lock:", unlock.NewCommand(env), unlock.NewForceCommand(env))
 	addGroup(root, "Hold a lock:", wrap.NewCommand(env), run.NewCommand(env), lock.NewCommand(env))
 	addGroup(root, "See who changed a state, and undo it:", history.NewCommand(env), restore.NewCommand(env))
+	addGroup(root, "Bring back what an apply could not save:", recovercmd.NewCommand(env))
 	addGroup(root, "Prepare and check a store:", setup.NewCommand(env), doctor.NewCommand(env))
 	addGroup(root, "Leave DynamoDB:", migrate.NewCommand(env))
 	cli.RefuseRepeats(root)

@@ -4,8 +4,12 @@ import (
 	"archive/zip"
 	"bytes"
 	"encoding/json"
+	"errors"
 	"fmt"
+	"slices"
 	"time"
+
+	"github.com/statelock/statelock/internal/state"
 )
 
 // A copy is one ZIP archive, so that it is stored whole or not at all, and opens without lockctl.
@@ -60,4 +64,46 @@ func (r Run) pack(at time.Time) ([]byte, error) {
 	}
 	err = archive.Close()
 	return out.Bytes(), err
+}
+
+func unpack(content []byte) (Run, error) {
+	archive, err := zip.NewReader(bytes.NewReader(content), int64(len(content)))
+	if err != nil {
+		return Run{}, fmt.Errorf("it is damaged: %w", err)
+	}
+	members := map[string][]byte{}
+	for _, file := range archive.File {
+		if _, seen := members[file.Name]; !seen && slices.Contains([]string{manifestName, erroredName, baseName}, file.Name) {
+			if members[file.Name], err = extract(file); err != nil {
+				return Run{}, fmt.Errorf("its %s is damaged: %w", file.Name, err)
+			}
+		}
+	}
+	var about manifest
+	switch err := json.Unmarshal(members[manifestName], &about); {
+	case err == nil && about.Format > format:
+		return Run{}, fmt.Errorf("it has format %d, which needs a newer lockctl", about.Format)
+	case err != nil || len(members[erroredName]) == 0:
+		return Run{}, fmt.Errorf("it lacks %s or %s", manifestName, erroredName)
+	}
+	run := Run{Who: about.Who, Info: about.Info, Errored: members[erroredName]}
+	if base, known := members[baseName]; known {
+		run.Base = knownBase(base)
+	}
+	return run, nil
+}
+
+func extract(file *zip.File) ([]byte, error) {
+	// The reader fails if there is more than the declared size.
+	if file.UncompressedSize64 > state.MaxSize {
+		return nil, errors.New("it is over the limit of 1 GiB")
+	}
+	r, err := file.Open()
+	if err != nil {
+		return nil, err
+	}
+	defer r.Close()
+	content := bytes.NewBuffer(make([]byte, 0, file.UncompressedSize64+bytes.MinRead))
+	_, err = content.ReadFrom(r)
+	return content.Bytes(), err
 }

@@ -6,11 +6,15 @@ package recovery
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/statelock/statelock/internal/engine"
+	"github.com/statelock/statelock/internal/protocol"
+	"github.com/statelock/statelock/internal/retry"
 	"github.com/statelock/statelock/internal/store/s3store"
 )
 
@@ -23,14 +27,12 @@ type Copy struct {
 	Key, StateKey string
 	// Time is when it was kept, by the clock of the machine that kept it.
 	Time time.Time
-
-	etag string
 }
 
 // CopyOf returns the copy that an object of a listing is, if it is one.
 func CopyOf(object s3store.Summary) (c Copy, isCopy bool) {
 	stateKey, at, isCopy := s3store.ParseCopyKey(object.Key)
-	return Copy{Key: object.Key, StateKey: stateKey, Time: at, etag: object.ETag}, isCopy
+	return Copy{Key: object.Key, StateKey: stateKey, Time: at}, isCopy
 }
 
 // StateOf returns the key of the state whose copy is at objectKey, if that is a copy's key.
@@ -59,4 +61,39 @@ func Waiting(ctx context.Context, b *engine.Backend, key string) ([]Copy, error)
 	}
 	slices.SortFunc(copies, func(a, b Copy) int { return strings.Compare(a.Key, b.Key) })
 	return copies, nil
+}
+
+// The errors of Copy.Load, besides the store's.
+var (
+	ErrCopyGone   = errors.New("someone else has just recovered or discarded it")
+	ErrUnreadable = errors.New("the copy cannot be read")
+)
+
+// Load downloads the copy.
+func (c Copy) Load(ctx context.Context, b *engine.Backend) (Run, error) {
+	content, err := b.States().ReadUnchecked(ctx, c.Key)
+	if err != nil {
+		return Run{}, err
+	} else if content == nil {
+		return Run{}, ErrCopyGone
+	}
+	run, err := unpack(content)
+	if err != nil {
+		return Run{}, fmt.Errorf("%w, because %w", ErrUnreadable, err)
+	}
+	return run, nil
+}
+
+// Delete removes the copy, if it is still there.
+func (c Copy) Delete(ctx context.Context, b *engine.Backend) error {
+	return retry.Run(ctx, b.Retry(), func() error {
+		etag, err := b.Objects().ETag(ctx, c.Key)
+		if err == nil && etag != "" {
+			err = b.Objects().Delete(ctx, c.Key, etag)
+		}
+		if errors.Is(err, protocol.ErrRefused) { // The next try finds out whether it is gone.
+			return &retry.Fault{Effect: retry.NotApplied, Err: err}
+		}
+		return err
+	})
 }

@@ -23,6 +23,8 @@ import (
 type Base struct {
 	known bool
 	data  []byte
+	// doubtful has the IDs of objects that the run may have seen although data lacks them.
+	doubtful map[string]bool
 }
 
 func knownBase(data []byte) Base {
@@ -108,11 +110,17 @@ func (r *Run) storeAsState(ctx context.Context, b *engine.Backend, key string, h
 	if err != nil {
 		return err
 	}
+	if r.othersWrote(stored) {
+		return errors.New("someone wrote the state without its lock")
+	}
 	if err := held.Check(ctx); err != nil {
 		return err
 	}
 	// Should the write fail, a merge need only go by what the run did after this save.
 	r.Base = knownBase(stored)
+	if err := session.Inherit(ctx, ""); err != nil {
+		return err
+	}
 	return session.Write(ctx, content)
 }
 
@@ -160,8 +168,13 @@ func (r *Run) storeAsCopy(ctx context.Context, b *engine.Backend, key string) (c
 	case len(content) > state.MaxSize:
 		return "", fmt.Errorf("%w: the copy would have %d bytes, and the limit is 1 GiB", lock.ErrInvalid, len(content))
 	}
+	objects, err := b.States().Inherit(ctx, key, "")
+	if err != nil {
+		// The store may refuse everything about the state's key, and still take a copy with the configured settings.
+		objects = b.Objects()
+	}
 	return copyKey, retry.Run(ctx, b.Retry(), func() error {
-		_, err := b.Objects().Overwrite(ctx, copyKey, content)
+		_, err := objects.Overwrite(ctx, copyKey, content)
 		return err
 	})
 }

@@ -1,0 +1,94 @@
+package recovercmd
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
+	"github.com/statelock/statelock/internal/ops/recovery"
+	"github.com/statelock/statelock/internal/state"
+)
+
+// readFile returns a state file as UTF-8, or an error if it cannot be merged.
+func readFile(path string) ([]byte, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	data, err := io.ReadAll(io.LimitReader(transform.NewReader(file, unicode.BOMOverride(transform.Nop)), state.MaxSize+1))
+	switch {
+	case err != nil:
+		return nil, err
+	case len(data) > state.MaxSize:
+		return nil, fmt.Errorf("%s is over the limit of 1 GiB for a state", path)
+	}
+	if err := (recovery.Run{Errored: data}).Check(); err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	return data, nil
+}
+
+// writePrivate refuses a file that exists, which others may be able to read, or which may be another run's only state.
+func writePrivate(path string, data []byte) error {
+	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	if err != nil {
+		return err
+	}
+	_, err = file.Write(data)
+	if err = errors.Join(err, file.Sync(), file.Close()); err != nil {
+		return errors.Join(err, os.Remove(path))
+	}
+	return nil
+}
+
+// setAside does --output and then --discard, to the oldest copy. Neither touches the state, so they take no lock.
+func (j *job) setAside(ctx context.Context) error {
+	copies, err := j.waiting(ctx)
+	if err != nil || len(copies) == 0 {
+		return err
+	}
+	oldest := copies[0]
+	run, err := oldest.Load(ctx, j.backend)
+	// A copy that cannot be read can still be discarded.
+	if err != nil && (j.output != "" || !errors.Is(err, recovery.ErrUnreadable)) {
+		return fmt.Errorf("%s: %w", j.url(oldest), err)
+	}
+	r := resultOf(source{waiting: &oldest, run: run})
+	if j.output != "" {
+		if err := writePrivate(j.output, run.Errored); err != nil {
+			return err
+		}
+		r.Output = j.output
+		j.Console.Say("wrote the state in " + j.url(oldest) + " to " + j.output + ", with all its secrets")
+	}
+	if j.discard {
+		if err := j.show(r); err != nil {
+			return err
+		}
+		if j.dryRun {
+			j.Console.Say("dry run: the copy was not deleted")
+		} else if r.CopyDeleted, err = j.discardCopy(ctx, oldest); err != nil {
+			return err
+		}
+		j.sayMoreWait(len(copies) - 1)
+	}
+	j.result.Runs = append(j.result.Runs, r)
+	return nil
+}
+
+func (j *job) discardCopy(ctx context.Context, c recovery.Copy) (deleted bool, err error) {
+	if err := j.Console.Confirm(ctx, j.yes, "Objects that only this copy records will be in no state. Delete it?"); err != nil {
+		return false, err
+	}
+	if err := c.Delete(ctx, j.backend); err != nil {
+		return false, err
+	}
+	j.Console.Say("deleted " + j.url(c))
+	return true, nil
+}

@@ -1,0 +1,4 @@
+package recovery
+
+// BaseOf returns the Base that NoteBase would for this stored state.
+var BaseOf = knownBase
