@@ -33,7 +33,7 @@ func (l *Locker) Inspect(ctx context.Context, key string) (lock.Entry, error) {
 // List implements lock.Locker.
 func (l *Locker) List(ctx context.Context, prefix string) iter.Seq2[lock.Entry, error] {
 	return func(yield func(lock.Entry, error) bool) {
-		entries, err := l.Survey(ctx, prefix, func(int) {})
+		entries, err := l.Survey(ctx, prefix, func(int, []string) {})
 		if err != nil {
 			yield(lock.Entry{}, err)
 		}
@@ -45,19 +45,18 @@ func (l *Locker) List(ctx context.Context, prefix string) iter.Seq2[lock.Entry, 
 	}
 }
 
-// Survey is List all at once. It calls scanned, from several goroutines, with the
-// size of each page that a store goes through.
-func (l *Locker) Survey(ctx context.Context, prefix string, scanned func(n int)) ([]lock.Entry, error) {
+// Survey is List all at once. It calls scanned from several goroutines.
+func (l *Locker) Survey(ctx context.Context, prefix string, scanned Scanned) ([]lock.Entry, error) {
 	return l.survey(ctx, []string{prefix}, prefix, scanned)
 }
 
 // SurveyBucket returns the lockfiles under the prefixes, and all the table's items of the
 // bucket. A scan reads the whole table whatever its prefix, so one serves them all.
-func (l *Locker) SurveyBucket(ctx context.Context, prefixes []string, scanned func(n int)) ([]lock.Entry, error) {
+func (l *Locker) SurveyBucket(ctx context.Context, prefixes []string, scanned Scanned) ([]lock.Entry, error) {
 	return l.survey(ctx, prefixes, "", scanned)
 }
 
-func (l *Locker) survey(ctx context.Context, inBucket []string, inTable string, scanned func(n int)) ([]lock.Entry, error) {
+func (l *Locker) survey(ctx context.Context, inBucket []string, inTable string, scanned Scanned) ([]lock.Entry, error) {
 	listed := make([]map[string]Object, len(l.stores))
 	group, ctx := errgroup.WithContext(ctx)
 	for i, s := range l.stores {

@@ -43,10 +43,13 @@ type Store interface {
 	Put(ctx context.Context, key string, r record.Record, ifRevision string) (string, error)
 	// Delete removes the record if it has this revision.
 	Delete(ctx context.Context, key, revision string) error
-	// List returns the records under prefix by key. It calls scanned with the size
-	// of each page that it goes through.
-	List(ctx context.Context, prefix string, scanned func(n int)) (map[string]Object, error)
+	// List returns the records under prefix by key.
+	List(ctx context.Context, prefix string, scanned Scanned) (map[string]Object, error)
 }
+
+// Scanned is called for each page that a listing goes through, with the page's size. A bucket
+// also passes the keys of the recovery copies on the page, which saves listing it again for those.
+type Scanned func(n int, copies []string)
 
 // Traits are the fixed facts about a Store.
 type Traits struct {

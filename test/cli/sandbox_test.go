@@ -71,8 +71,12 @@ type entry struct {
 	StateExists  *bool     `json:"state_exists"`
 	Holders      []entry   `json:"holders"`
 	Waiting      []waiter  `json:"waiting"`
-	Removed      bool      `json:"removed"`
-	Reason       string    `json:"reason"`
+	Unrecovered  []struct {
+		Key  string    `json:"key"`
+		Time time.Time `json:"time"`
+	} `json:"unrecovered"`
+	Removed bool   `json:"removed"`
+	Reason  string `json:"reason"`
 }
 
 type waiter struct {

@@ -139,7 +139,7 @@ func TestHintsAreCheapAndNeedNoPermission(t *testing.T) {
 		proxy.ResetLog()
 		return b.RunCommand(code, "show", key, "--json", "--endpoint", proxy.URL)
 	}
-	for key, want := range map[string]int{"held": 2, key: 3, "missing": 4} { // One of them is for the queue.
+	for key, want := range map[string]int{"held": 3, key: 4, "missing": 5} { // One is for the queue, and one for recovery copies.
 		if show(0, key); len(proxy.Log()) != want {
 			t.Errorf("%s took %v, want %d requests", key, proxy.Log(), want)
 		}

@@ -219,7 +219,7 @@ func (l locks) Delete(ctx context.Context, _, revision string) error {
 	})
 }
 
-func (locks) List(context.Context, string, func(int)) (map[string]protocol.Object, error) {
+func (locks) List(context.Context, string, protocol.Scanned) (map[string]protocol.Object, error) {
 	return nil, errors.ErrUnsupported
 }
 

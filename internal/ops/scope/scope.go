@@ -74,7 +74,7 @@ func sharedPrefix(a, b string) string {
 }
 
 // Locks returns the scope's locks and seals, sorted by key. It includes those that the table has under another spelling.
-func (s Scope) Locks(ctx context.Context, locker *protocol.Locker, scanned func(n int)) ([]lock.Entry, error) {
+func (s Scope) Locks(ctx context.Context, locker *protocol.Locker, scanned protocol.Scanned) ([]lock.Entry, error) {
 	if s.Only != "" {
 		entry, err := locker.Inspect(ctx, s.Only)
 		if err != nil || entry.Status() == lock.StatusFree {

@@ -124,15 +124,22 @@ func Verify(ctx context.Context, locks []Lock) (stuck []Lock, live int, failed m
 	return stuck, live, failed
 }
 
+// An Outcome is what became of a lock that was to be removed. It is zero if the lock had gone already.
+type Outcome struct {
+	Removed bool
+	Err     error
+}
+
 // Remove force-unlocks every lock, and returns the outcome of each.
-func Remove(ctx context.Context, locks []Lock, done func(n int)) []error {
-	outcomes := make([]error, len(locks))
+func Remove(ctx context.Context, locks []Lock, done func(n int)) []Outcome {
+	outcomes := make([]Outcome, len(locks))
 	var group errgroup.Group
 	group.SetLimit(removers)
 	for i, l := range locks {
 		group.Go(func() error {
-			if outcomes[i] = context.Cause(ctx); outcomes[i] == nil {
-				outcomes[i] = l.Backend.Locker().ForceUnlock(ctx, l.Entry)
+			o := &outcomes[i]
+			if o.Err = context.Cause(ctx); o.Err == nil {
+				o.Removed, o.Err = l.Backend.Locker().Break(ctx, l.Entry)
 			}
 			done(1)
 			return nil

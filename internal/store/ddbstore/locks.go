@@ -57,9 +57,9 @@ func (s items) Delete(ctx context.Context, key, revision string) error {
 }
 
 // List implements protocol.Store.
-func (s items) List(ctx context.Context, prefix string, scanned func(n int)) (map[string]protocol.Object, error) {
+func (s items) List(ctx context.Context, prefix string, scanned protocol.Scanned) (map[string]protocol.Object, error) {
 	found := map[string]protocol.Object{}
-	for item, err := range s.table.Scan(ctx, s.id(prefix), scanned) {
+	for item, err := range s.table.Scan(ctx, s.id(prefix), func(n int) { scanned(n, nil) }) {
 		if err != nil {
 			return nil, err
 		}

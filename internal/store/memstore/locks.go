@@ -71,7 +71,7 @@ func (m *Locks) Delete(_ context.Context, key, revision string) error {
 }
 
 // List implements protocol.Store.
-func (m *Locks) List(ctx context.Context, prefix string, _ func(int)) (map[string]protocol.Object, error) {
+func (m *Locks) List(ctx context.Context, prefix string, _ protocol.Scanned) (map[string]protocol.Object, error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	found := map[string]protocol.Object{}

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"io"
 	"net/http"
+	"strings"
 
 	"github.com/aws/aws-sdk-go-v2/service/s3"
 )
@@ -13,12 +14,13 @@ const maxFiltered = 8 << 20
 
 var (
 	objectStart, objectEnd = []byte("<Contents>"), []byte("</Contents>")
-	// lockMark leaves out the suffix's dot, which a store might escape.
+	// The marks leave out the dots, which a store might escape.
 	lockMark = []byte(LockSuffix[1:])
+	copyMark = []byte(strings.Trim(CopyInfix, "."))
 )
 
-// A listingFilter takes the objects that cannot be lockfiles out of a listing before the SDK
-// decodes it, which would take a third of our processor time. It serves one request at a time.
+// A listingFilter takes the objects that cannot be lockfiles or copies out of a listing before the
+// SDK decodes it, which would take a third of our processor time. It serves one request at a time.
 type listingFilter struct {
 	client s3.HTTPClient
 	page   bytes.Buffer
@@ -66,7 +68,7 @@ func keepLockfiles(page []byte) (kept []byte, dropped int) {
 		if !whole {
 			return append(kept, page...), dropped
 		}
-		if bytes.Contains(object, lockMark) {
+		if bytes.Contains(object, lockMark) || bytes.Contains(object, copyMark) {
 			before = page[:len(page)-len(after)]
 		} else {
 			dropped++

@@ -28,7 +28,9 @@ func FuzzTheFilterKeepsEveryLockfileAndTheRestOfThePage(f *testing.F) {
 		if xml.Unmarshal(encoded, &want) != nil || xml.Unmarshal(kept, &got) != nil {
 			t.Fatalf("not XML: %s", kept)
 		}
-		want.Contents = slices.DeleteFunc(want.Contents, func(o struct{ Key string }) bool { return !strings.Contains(o.Key, "tflock") })
+		want.Contents = slices.DeleteFunc(want.Contents, func(o struct{ Key string }) bool {
+			return !strings.Contains(o.Key, "tflock") && !strings.Contains(o.Key, "errored")
+		})
 		if !slices.Equal(got.Contents, want.Contents) || dropped != len(page.Contents)-len(got.Contents) ||
 			got.Prefix != want.Prefix || got.NextContinuationToken != want.NextContinuationToken {
 			t.Errorf("dropped %d, and kept %s", dropped, kept)

@@ -21,7 +21,7 @@ const (
 )
 
 // List implements protocol.Store. It reads lockfiles while the paging goes on.
-func (l lockfiles) List(ctx context.Context, prefix string, scanned func(n int)) (map[string]protocol.Object, error) {
+func (l lockfiles) List(ctx context.Context, prefix string, scanned protocol.Scanned) (map[string]protocol.Object, error) {
 	var (
 		mu    sync.Mutex
 		found = map[string]protocol.Object{}
@@ -55,13 +55,17 @@ func (l lockfiles) List(ctx context.Context, prefix string, scanned func(n int))
 	return found, nil
 }
 
-func (l lockfiles) findKeys(ctx context.Context, prefix string, scanned func(n int), keys chan<- string) error {
+func (l lockfiles) findKeys(ctx context.Context, prefix string, scanned protocol.Scanned, keys chan<- string) error {
 	var filter listingFilter
 	for page, err := range l.bucket.Pages(ctx, prefix, filter.install) {
 		if err != nil {
 			return err
 		}
+		var copies []string
 		for _, object := range page {
+			if _, _, isCopy := ParseCopyKey(object.Key); isCopy {
+				copies = append(copies, object.Key)
+			}
 			if key, ok := strings.CutSuffix(object.Key, LockSuffix); ok && key != "" && strings.HasPrefix(key, prefix) {
 				select {
 				case keys <- key:
@@ -70,7 +74,7 @@ func (l lockfiles) findKeys(ctx context.Context, prefix string, scanned func(n i
 				}
 			}
 		}
-		scanned(len(page) + filter.dropped)
+		scanned(len(page)+filter.dropped, copies)
 	}
 	return nil
 }

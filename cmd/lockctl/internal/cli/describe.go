@@ -1,6 +1,8 @@
 package cli
 
 import (
+	"errors"
+	"fmt"
 	"time"
 
 	"github.com/statelock/statelock/cmd/lockctl/internal/console"
@@ -36,6 +38,15 @@ func UnlockLine(t *target.Target, entry lock.Entry) string {
 		return t.Command("unlock", "--id", view.Principal(entry).Info.ID)
 	}
 	return t.Command("unlock")
+}
+
+// CopiesUnknown words a failure to look for recovery copies. It returns nil for a role that may
+// not list the bucket, and for a bucket that is missing, which has none.
+func CopiesUnknown(err error) error {
+	if err == nil || errors.Is(err, lock.ErrAccessDenied) || errors.Is(err, lock.ErrNoBucket) {
+		return nil
+	}
+	return fmt.Errorf("cannot tell whether a failed run waits to be recovered: %w", err)
 }
 
 // WarnOfScratch reports the scratch keys that doctor or setup could not remove.

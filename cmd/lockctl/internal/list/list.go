@@ -32,7 +32,8 @@ func newCommand(env *cli.Env, run func(context.Context, *options) error) *cobra.
 		Short: "List the locks under a prefix, of a directory, or of a whole repository",
 		Long: `List the locks under a prefix, of a directory's workspaces, or with -r of every
 state that a repository declares. With --table and no target, list the table's
-locks of every bucket. It never writes.
+locks of every bucket. It never writes. It also lists each state for which the work
+of a failed run waits for lockctl recover.
 
 With filters, list the locks that match them all. That includes live leases, such as
 that of a job which hangs, although unlock would spare those.`,
@@ -46,7 +47,7 @@ that of a job which hangs, although unlock would spare those.`,
 		},
 	})
 	o.which.AddFlags(cmd)
-	cmd.Flags().BoolVar(&o.exitCode, "exit-code", false, "exit 3 if a lock is listed; seals, and freezes within their --for, do not count")
+	cmd.Flags().BoolVar(&o.exitCode, "exit-code", false, "exit 3 if a lock or an unrecovered run is listed; seals, and freezes within their --for, do not count")
 	return cmd
 }
 
@@ -56,10 +57,17 @@ func run(ctx context.Context, o *options) error {
 		return err
 	}
 	defer found.Close()
-	if err := cmp.Or(printList(o.Env, found.List(found.Locks)), found.Incomplete(ctx)); err != nil {
+	printErr := printList(o.Env, found.List(found.Locks))
+	sayUnrecovered(o.Console, found.Unrecovered)
+	if err := cmp.Or(printErr, found.Incomplete(ctx)); err != nil {
 		return err
 	}
-	if o.exitCode && slices.ContainsFunc(found.Locks, needsAttention) {
+	if found.CopiesErr != nil && o.exitCode {
+		return found.CopiesErr
+	} else if found.CopiesErr != nil {
+		o.Console.Warn(found.CopiesErr.Error())
+	}
+	if o.exitCode && (len(found.Unrecovered) > 0 || slices.ContainsFunc(found.Locks, needsAttention)) {
 		return cli.ExitError{Code: cli.ExitHazard}
 	}
 	return nil

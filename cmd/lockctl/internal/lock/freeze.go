@@ -12,6 +12,7 @@ import (
 	"github.com/statelock/statelock/cmd/lockctl/internal/cli"
 	"github.com/statelock/statelock/cmd/lockctl/internal/console"
 	"github.com/statelock/statelock/cmd/lockctl/internal/target"
+	"github.com/statelock/statelock/cmd/lockctl/internal/view"
 	"github.com/statelock/statelock/internal/engine"
 	"github.com/statelock/statelock/internal/ops/freeze"
 	"github.com/statelock/statelock/internal/protocol"
@@ -62,11 +63,11 @@ func freezeTargets(ctx context.Context, o *options, targets []*target.Target) er
 	if err != nil {
 		return notFrozen(o.Console, err, targets[0])
 	}
-	entries := make([]lock.Entry, len(locks))
+	items := make([]view.Item, len(locks))
 	for i, l := range locks {
-		entries[i] = l.entry()
+		items[i].Entry = l.entry()
 	}
-	if err := handOver(ctx, locks, targets[0], printFreeze(o.Env, entries)); err != nil {
+	if err := handOver(ctx, locks, targets[0], printFreeze(o.Env, items)); err != nil {
 		return err
 	}
 	if t := targets[0]; t.Dir == "" {

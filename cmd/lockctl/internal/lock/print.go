@@ -18,9 +18,9 @@ func printLock(env *cli.Env, entry lock.Entry) error {
 }
 
 // printFreeze is printLock for many locks that have one ID.
-func printFreeze(env *cli.Env, entries []lock.Entry) error {
+func printFreeze(env *cli.Env, locks []view.Item) error {
 	if env.JSON {
-		return console.JSON(env.Console, view.List{Entries: entries, Now: time.Now()}.JSON())
+		return console.JSON(env.Console, view.List{Items: locks, Now: time.Now()}.JSON())
 	}
-	return printLock(env, entries[0])
+	return printLock(env, locks[0].Entry)
 }

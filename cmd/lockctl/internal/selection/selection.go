@@ -17,7 +17,6 @@ import (
 	"github.com/statelock/statelock/cmd/lockctl/internal/target"
 	"github.com/statelock/statelock/cmd/lockctl/internal/view"
 	"github.com/statelock/statelock/internal/engine"
-	"github.com/statelock/statelock/internal/ops/scope"
 	"github.com/statelock/statelock/internal/ops/sweep"
 	"github.com/statelock/statelock/internal/record"
 	"github.com/statelock/statelock/internal/text"
@@ -33,8 +32,8 @@ type Options struct {
 	Tree target.TreeFlags
 	// ID selects the locks that have it, live or not. It takes the place of the filters.
 	ID string
-	// SpareLive leaves out the live leases that the filters match.
-	SpareLive bool
+	// ToRemove leaves out the live leases that the filters match, and looks for no recovery copies.
+	ToRemove bool
 
 	filter sweep.Filter
 	cmd    *cobra.Command
@@ -62,9 +61,14 @@ type Selection struct {
 	Locks []sweep.Lock
 	// WholeTable is set if the locks are a table's, of every bucket.
 	WholeTable bool
+	// Unrecovered has the states for which a recovery copy waits, whatever the filters.
+	Unrecovered []Unrecovered
+	// CopiesErr is why some of those may be missing. A role that may not list the bucket gives none.
+	CopiesErr error
 
-	env      *cli.Env
-	lookedIn string
+	env        *cli.Env
+	withCopies bool
+	lookedIn   string
 	// target is set if one target was named, and tree if -r was given.
 	target *target.Target
 	tree   *target.Tree
@@ -82,7 +86,7 @@ func Find(ctx context.Context, env *cli.Env, args []string, o *Options) (*Select
 			return nil, err
 		}
 	}
-	s := &Selection{env: env}
+	s := &Selection{env: env, withCopies: !o.ToRemove}
 	err := s.survey(ctx, args, o)
 	found := len(s.Locks)
 	if err == nil && o.Filtered() {
@@ -95,7 +99,7 @@ func Find(ctx context.Context, env *cli.Env, args []string, o *Options) (*Select
 	if found == 0 && !o.Filtered() && !env.JSON && s.isComplete() {
 		env.Console.Say("no locks (looked in " + s.lookedIn + ")")
 	}
-	if found == 0 && s.target != nil {
+	if found == 0 && len(s.Unrecovered) == 0 && s.target != nil {
 		env.WarnIfEmpty(ctx, s.target, s.opened[0])
 	}
 	return s, nil
@@ -133,33 +137,17 @@ func (s *Selection) surveyTarget(ctx context.Context, t *target.Target) error {
 	}
 	s.target, s.opened, s.lookedIn = t, []*engine.Backend{b}, cli.LookedIn(t)
 	progress := s.env.Console.Progress("Keys scanned", 0)
-	entries, err := locksOf(ctx, t, b, progress.Add)
+	found, err := s.search(ctx, t, b, progress.Add)
 	progress.Done()
-	if err != nil {
-		return err
-	}
-	s.Locks = sweep.LocksOf(b, entries)
-	return t.CheckScope(ctx, b, entries)
-}
-
-// locksOf returns the locks of the target's states, and of the clients that have joined those.
-func locksOf(ctx context.Context, t *target.Target, b *engine.Backend, scanned func(n int)) (entries []lock.Entry, err error) {
-	err = t.ListScope(func(states scope.Scope) (err error) {
-		within := states
-		within.Contains = func(key string) bool {
-			return states.Contains(key) || states.Contains(strings.TrimSuffix(key, record.JoinedSuffix))
-		}
-		entries, err = within.Locks(ctx, b.Locker(), scanned)
-		return err
-	})
-	return entries, err
+	s.Locks, s.Unrecovered, s.CopiesErr = found.locks, found.unrecovered, found.copiesErr
+	return err
 }
 
 // narrow keeps the locks that match the filters.
 func (s *Selection) narrow(ctx context.Context, o *Options) (err error) {
 	c, found, live := s.env.Console, s.Locks, 0
 	s.Locks = o.filter.Match(found, time.Now())
-	if o.ID == "" && (o.SpareLive || o.filter.Expired) {
+	if o.ID == "" && (o.ToRemove || o.filter.Expired) {
 		if live, err = s.dropLive(ctx); err != nil {
 			return err
 		}
@@ -208,14 +196,18 @@ func (s *Selection) Incomplete(ctx context.Context) error {
 	return s.env.TreeError(ctx, s.tree, s.outcomes)
 }
 
-// List returns some of the selection's locks for printing.
+// List returns some of the selection's locks for printing, and its unrecovered states among them.
 func (s *Selection) List(locks []sweep.Lock) view.List {
 	list := view.List{WithBucket: s.target == nil, Now: time.Now()}
 	for _, l := range locks {
-		list.Entries = append(list.Entries, l.Entry)
-		if s.tree != nil {
-			list.Dirs = append(list.Dirs, l.Dir)
+		list.Items = append(list.Items, view.Item{Entry: l.Entry, Dir: l.Dir})
+	}
+	for _, u := range s.Unrecovered {
+		i, locked := slices.BinarySearchFunc(list.Items, u.Entry, func(item view.Item, e lock.Entry) int { return sweep.ByState(item.Entry, e) })
+		if !locked {
+			list.Items = slices.Insert(list.Items, i, u.Item)
 		}
+		list.Items[i].Copies = u.Copies
 	}
 	return list
 }

@@ -56,7 +56,7 @@ func (s *Selection) surveyTable(ctx context.Context, filter *sweep.Filter) error
 			return err
 		}
 		s.opened = append(s.opened, b)
-		if entries, err = b.Locker().Survey(ctx, "", progress.Add); err != nil {
+		if entries, err = b.Locker().Survey(ctx, "", func(n int, _ []string) { progress.Add(n) }); err != nil {
 			return err
 		}
 		s.Locks = append(s.Locks, sweep.LocksOf(b, entries)...)

@@ -1,16 +1,15 @@
 package selection
 
 import (
+	"cmp"
 	"context"
 	"log/slog"
 	"slices"
-	"strings"
 
 	"github.com/statelock/statelock/cmd/lockctl/internal/console"
 	"github.com/statelock/statelock/cmd/lockctl/internal/target"
 	"github.com/statelock/statelock/internal/engine"
 	"github.com/statelock/statelock/internal/ops/sweep"
-	"github.com/statelock/statelock/internal/record"
 	"github.com/statelock/statelock/lock"
 )
 
@@ -20,7 +19,7 @@ func (s *Selection) surveyTree(ctx context.Context, flags target.TreeFlags) (err
 		return err
 	}
 	s.opened = make([]*engine.Backend, len(s.tree.Targets))
-	found := make([][]sweep.Lock, len(s.tree.Targets))
+	found := make([]findings, len(s.tree.Targets))
 	progress := s.env.Console.Progress("Keys scanned", 0)
 	s.outcomes = s.env.EachTarget(ctx, s.tree, func(i int, t *target.Target) error {
 		b, err := t.Open(ctx, s.env.Console.Logger(slog.LevelInfo))
@@ -30,19 +29,17 @@ func (s *Selection) surveyTree(ctx context.Context, flags target.TreeFlags) (err
 		// Only idle connections are closed, so that many accounts do not use up the descriptors.
 		defer b.Close()
 		s.opened[i] = b
-		entries, err := locksOf(ctx, t, b, progress.Add)
-		if err != nil {
-			return err
-		}
-		found[i] = asDeclared(t, sweep.LocksOf(b, entries))
-		return t.CheckScope(ctx, b, entries)
+		found[i], err = s.search(ctx, t, b, progress.Add)
+		return err
 	})
 	progress.Done()
-	s.Locks = sweep.Merge(slices.Concat(found...))
 	backends := 0
-	for _, t := range s.tree.Targets {
+	for i, t := range s.tree.Targets {
+		s.Locks, s.Unrecovered = append(s.Locks, found[i].locks...), append(s.Unrecovered, found[i].unrecovered...)
+		s.CopiesErr = cmp.Or(s.CopiesErr, found[i].copiesErr)
 		backends += len(t.Declarations)
 	}
+	s.Locks = sweep.Merge(s.Locks)
 	s.lookedIn = "the stores of " + console.Count(backends, "backend") + " under " + flags.Roots()
 	return context.Cause(ctx)
 }
@@ -51,10 +48,7 @@ func (s *Selection) surveyTree(ctx context.Context, flags target.TreeFlags) (err
 // its own backends use. The target's other backends may use more.
 func asDeclared(t *target.Target, locks []sweep.Lock) (kept []sweep.Lock) {
 	for _, l := range locks {
-		key := l.Key
-		if !t.Scope().Contains(key) {
-			key = strings.TrimSuffix(key, record.JoinedSuffix)
-		}
+		key := stateOf(t.Scope(), l.Key)
 		mode := t.ModeAt(key)
 		l.Records = slices.DeleteFunc(l.Records, func(r lock.Record) bool { return !target.Uses(mode, r.Store) })
 		if len(l.Records) > 0 {

@@ -10,8 +10,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/statelock/statelock/cmd/lockctl/internal/cli"
-	"github.com/statelock/statelock/cmd/lockctl/internal/target"
 	"github.com/statelock/statelock/cmd/lockctl/internal/view"
+	"github.com/statelock/statelock/internal/ops/recovery"
 	"github.com/statelock/statelock/internal/record"
 	"github.com/statelock/statelock/lock"
 )
@@ -51,26 +51,30 @@ func run(ctx context.Context, o *options) error {
 	}
 	defer s.Close()
 	var (
-		waiters  []record.Waiter
-		queueErr error
-		reading  sync.WaitGroup
+		waiters             []record.Waiter
+		copies              []recovery.Copy
+		queueErr, copiesErr error
+		reading             sync.WaitGroup
 	)
 	reading.Go(func() { waiters, queueErr = s.Locker().Waiters(ctx, t.Key) })
+	reading.Go(func() { copies, copiesErr = recovery.Waiting(ctx, s, t.Key) })
 	entry, err := s.Locker().Inspect(ctx, t.Key)
 	reading.Wait()
 	if err != nil {
 		return err
 	}
-	var state target.Presence
+	found := report{entry: entry, copies: view.Copies(copies)}
 	if entry.Status() == lock.StatusFree {
-		state = t.FindState(ctx, s)
+		found.state = t.FindState(ctx, s)
 	}
-	var waiting []view.Waiter
 	switch {
 	case queueErr == nil:
-		waiting = view.Waiting(entry, waiters, time.Now())
+		found.waiting = view.Waiting(entry, waiters, time.Now())
 	case !errors.Is(queueErr, lock.ErrAccessDenied): // A role that never queues need not have the right.
 		o.Console.Warn("cannot tell who is waiting: " + queueErr.Error())
 	}
-	return printEntry(o.Env, t, entry, state, waiting)
+	if err := cli.CopiesUnknown(copiesErr); err != nil {
+		o.Console.Warn(err.Error())
+	}
+	return found.print(o.Env, t)
 }

@@ -3,6 +3,7 @@ package target
 import (
 	"strings"
 
+	"github.com/statelock/statelock/internal/state"
 	"github.com/statelock/statelock/internal/text"
 )
 
@@ -71,4 +72,18 @@ func (t *Target) StateCommand(subcommand string) string {
 	pinned := *t
 	pinned.pinWorkspace = true
 	return pinned.Command(subcommand)
+}
+
+// CommandAt is Command for one of the states in the target's Scope.
+func (t *Target) CommandAt(subcommand, key string) string {
+	one := *t
+	one.Key = key
+	if t.tree == nil {
+		one.Workspace, _ = t.Layout().Workspace(key)
+		one.pinWorkspace = t.pinWorkspace || one.Workspace != state.DefaultWorkspace
+		return one.Command(subcommand)
+	}
+	// The directory's selected workspace may be any, so even the default one is named.
+	d := t.scope.Declaring(key)[0]
+	return t.BackendCommand(subcommand, d) + " " + text.Command("--workspace", d.WorkspaceOf(key))
 }

@@ -37,10 +37,9 @@ func runBulk(ctx context.Context, o *options) error {
 	}
 
 	progress := o.Console.Progress("Unlocked", len(stuck))
-	gone := findGone(ctx, o, stuck)
 	outcomes := sweep.Remove(ctx, stuck, progress.Add)
 	progress.Done()
-	leaveNotes(ctx, o, stuck, gone, outcomes)
+	leaveNotes(ctx, o, stuck, outcomes)
 	printErr := printBulk(o.Env, found, outcomes)
 	return cmp.Or(summariseBulk(ctx, o.Console, stuck, outcomes), printErr, incomplete)
 }

@@ -91,15 +91,13 @@ func breakLock(ctx context.Context, o *options, t *target.Target, chosen sweep.L
 	if slices.ContainsFunc(chosen.Records, func(r lock.Record) bool { return r.Presumed }) {
 		o.Console.Say("the table has no clock, so the lease is watched until it has surely run out; --id skips this")
 	}
-	locks := []sweep.Lock{chosen}
-	gone := findGone(ctx, o, locks)
-	err := chosen.Backend.Locker().ForceUnlock(ctx, chosen.Entry)
+	removed, err := chosen.Backend.Locker().Break(ctx, chosen.Entry)
 	if errors.Is(err, lock.ErrHeld) {
 		return fmt.Errorf("the lock was renewed or changed hands after it was read, and stays: %w", err)
 	} else if err != nil {
 		return err
 	}
 	o.Console.Say("unlocked " + view.URL(chosen.Entry))
-	leaveNotes(ctx, o, locks, gone, []error{nil})
+	leaveNotes(ctx, o, []sweep.Lock{chosen}, []sweep.Outcome{{Removed: removed}})
 	return nil
 }

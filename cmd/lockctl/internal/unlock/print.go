@@ -45,15 +45,15 @@ func printUnlocked(env *cli.Env, t *target.Target, entry lock.Entry, removed boo
 }
 
 // printBulk prints the locks that were removed or, if outcomes is nil, that would be.
-func printBulk(env *cli.Env, found *selection.Selection, outcomes []error) error {
+func printBulk(env *cli.Env, found *selection.Selection, outcomes []sweep.Outcome) error {
 	var (
 		results = make([]result, len(found.Locks))
 		shown   []sweep.Lock
 	)
 	for i, e := range found.List(found.Locks).JSON() {
 		results[i].Entry = e
-		if outcomes != nil && outcomes[i] != nil {
-			results[i].Reason = outcomes[i].Error()
+		if outcomes != nil && outcomes[i].Err != nil {
+			results[i].Reason = outcomes[i].Err.Error()
 			continue
 		}
 		results[i].Removed = outcomes != nil
@@ -70,10 +70,10 @@ func printBulk(env *cli.Env, found *selection.Selection, outcomes []error) error
 
 // summariseBulk says what became of the locks, and returns the command's error. A lock
 // that changed hands is no failure, since the stuck one is gone.
-func summariseBulk(ctx context.Context, c *console.Console, locks []sweep.Lock, outcomes []error) error {
+func summariseBulk(ctx context.Context, c *console.Console, locks []sweep.Lock, outcomes []sweep.Outcome) error {
 	var removed, failed int
-	for i, err := range outcomes {
-		switch {
+	for i, outcome := range outcomes {
+		switch err := outcome.Err; {
 		case err == nil:
 			removed++
 		case errors.Is(err, lock.ErrHeld):

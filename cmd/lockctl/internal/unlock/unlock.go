@@ -39,7 +39,7 @@ func run(ctx context.Context, o *options) error {
 }
 
 func newCommand(env *cli.Env, run func(context.Context, *options) error) *cobra.Command {
-	o := &options{Env: env, which: selection.Options{SpareLive: true}}
+	o := &options{Env: env, which: selection.Options{ToRemove: true}}
 	cmd := cli.WithTarget(&cobra.Command{
 		Use:   "unlock [TARGET | PREFIX | -r DIR] [ID]",
 		Short: "Break a lock, break the stuck ones among many, or end a freeze",

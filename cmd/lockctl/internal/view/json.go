@@ -26,6 +26,8 @@ type Entry struct {
 	Holders []Record `json:"holders,omitempty"`
 	// Waiting is set only by show, and only if the queue could be read.
 	Waiting []Waiter `json:"waiting,omitzero"`
+	// Unrecovered is set only by show and list.
+	Unrecovered []Copy `json:"unrecovered,omitempty"`
 }
 
 // A Holder is the fields of one record.

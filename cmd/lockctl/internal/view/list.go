@@ -22,12 +22,18 @@ const (
 
 // A List is locks for people to read.
 type List struct {
-	Entries []lock.Entry
+	Items []Item
 	// WithBucket puts the bucket before each key, for entries of several buckets.
 	WithBucket bool
-	// Dirs, unless nil, has the directory that declares each entry's state.
-	Dirs []string
-	Now  time.Time
+	Now        time.Time
+}
+
+// An Item is one state of a List.
+type Item struct {
+	lock.Entry
+	// Dir is the directory that declares the state, if it was found through a tree.
+	Dir    string
+	Copies []Copy
 }
 
 // A listedLock is one lock's fields, unescaped.
@@ -39,10 +45,10 @@ type listedLock struct {
 
 // JSON returns the locks for scripts. It is never nil, so that none print as [].
 func (l List) JSON() []Entry {
-	out := make([]Entry, len(l.Entries))
-	for i, e := range l.Entries {
-		out[i] = JSON(e, l.Now)
-		out[i].Dir = l.dir(i)
+	out := make([]Entry, len(l.Items))
+	for i, item := range l.Items {
+		out[i] = JSON(item.Entry, l.Now)
+		out[i].Dir, out[i].Unrecovered = item.Dir, item.Copies
 	}
 	return out
 }
@@ -51,8 +57,8 @@ func (l List) JSON() []Entry {
 // fit in columns, or if columns is 0. Otherwise each has several.
 func (l List) Text(c *console.Console, columns int) string {
 	locks := []listedLock{{"KEY", console.Cell{Text: "STATUS"}, "AGE", "WHO", "OPERATION", "STORES", "INFO", "DIRECTORY", "ID"}}
-	for i, e := range l.Entries {
-		locks = append(locks, l.fields(e, l.dir(i)))
+	for _, item := range l.Items {
+		locks = append(locks, l.fields(item))
 	}
 	if rows := singleLines(locks); columns == 0 || console.TableWidth(rows) <= columns {
 		return c.Table(rows)
@@ -60,14 +66,8 @@ func (l List) Text(c *console.Console, columns int) string {
 	return stacked(c, locks, max(columns, narrowest))
 }
 
-func (l List) dir(i int) string {
-	if l.Dirs == nil {
-		return ""
-	}
-	return l.Dirs[i]
-}
-
-func (l List) fields(e lock.Entry, dir string) listedLock {
+func (l List) fields(item Item) listedLock {
+	e := item.Entry
 	r, key, age := Principal(e), e.Key, "-"
 	if l.WithBucket {
 		key = e.Bucket + "/" + key
@@ -85,9 +85,13 @@ func (l List) fields(e lock.Entry, dir string) listedLock {
 	} else if e.Status() == lock.StatusHeld && r.Lease > 0 {
 		remark = " (live)"
 	}
+	status := statusCell(e, remark)
+	if len(item.Copies) > 0 {
+		status = console.Cell{Text: status.Text + " (unrecovered)", Tone: console.Bad}
+	}
 	return listedLock{
-		key: key, status: statusCell(e, remark), age: age, who: cmp.Or(who, "-"), operation: cmp.Or(r.Info.Operation, "-"),
-		stores: stores(e), info: r.Info.Info, dir: dir, id: cmp.Or(id, "-"),
+		key: key, status: status, age: age, who: cmp.Or(who, "-"), operation: cmp.Or(r.Info.Operation, "-"),
+		stores: cmp.Or(stores(e), "-"), info: r.Info.Info, dir: item.Dir, id: cmp.Or(id, "-"),
 	}
 }
 

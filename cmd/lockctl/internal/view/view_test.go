@@ -44,8 +44,16 @@ var (
 	seal       = lock.Record{Store: lock.StoreDynamoDB, Status: lock.StatusSealed, Info: lock.Info{ID: "seal"}}
 )
 
+func listOf(entries []lock.Entry) List {
+	list := List{Now: now}
+	for _, e := range entries {
+		list.Items = append(list.Items, Item{Entry: e})
+	}
+	return list
+}
+
 func listText(columns int, entries ...lock.Entry) string {
-	return List{Entries: entries, Now: now}.Text(console.On(console.Streams{}), columns)
+	return listOf(entries).Text(console.On(console.Streams{}), columns)
 }
 
 func TestAListHasOneLineForALockUnlessTheTerminalIsTooNarrow(t *testing.T) {
@@ -136,7 +144,7 @@ func TestJSONKeepsItsNamesAndLeavesOutWhatIsUnknown(t *testing.T) {
 			`"created":"2026-12-25T10:08:00Z","age_seconds":6720,"lease_seconds":60,"renewed":"2026-12-25T11:59:55Z"}]`: {entry("k", held(lock.StoreS3, leased))},
 		start + `"status":"held","stores":["s3"],"sealed":false,` + holder + `"age_seconds":0,"lease_seconds":0}]`: {entry("k", held(lock.StoreS3, farFuture))},
 	} {
-		if got, err := json.Marshal(List{Entries: entries, Now: now}.JSON()); err != nil || string(got) != want {
+		if got, err := json.Marshal(listOf(entries).JSON()); err != nil || string(got) != want {
 			t.Errorf("got %s, %v\nwant %s", got, err, want)
 		}
 	}
