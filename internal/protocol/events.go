@@ -11,7 +11,7 @@ import (
 )
 
 // maxBacklog is how many events may wait for the observer. Renewals, which are the most
-// frequent and the least telling, may fill only half of it.
+// frequent and the least important, may fill only half of it.
 const maxBacklog = 10_000
 
 // A notifier carries events to an observer, and never has their sender wait for it. It has
@@ -95,16 +95,16 @@ func (l *Locker) FlushEvents(patience time.Duration) {
 // notifyWaiting tells the observer that a Lock has begun to wait, unless it has been
 // told. failure is the reason, or nil for a call that has found others in the queue.
 func (a *acquisition) notifyWaiting(ctx context.Context, failure error) {
-	if a.notified {
+	if a.wait.notified {
 		return
 	}
-	a.notified = true
+	a.wait.notified = true
 	a.notify(ctx, a.event(lock.EventWaiting, failure))
 }
 
 // notifyGaveUp ends the wait for an observer that was told of it.
 func (a *acquisition) notifyGaveUp(ctx context.Context, failure error) {
-	if a.notified {
+	if a.wait.notified {
 		event := a.event(lock.EventGaveUp, failure)
 		event.Err = failure
 		a.notify(ctx, event)
@@ -121,7 +121,7 @@ func (a *acquisition) event(kind lock.EventKind, failure error) lock.Event {
 
 // Notify tells the observer of something that was done under this hold.
 func (h *Hold) Notify(ctx context.Context, event lock.Event) {
-	event.Key, event.ID = h.key, h.taken.Info.ID
+	event.Key, event.ID = h.key, h.info.ID
 	h.locker.notify(ctx, event)
 }
 

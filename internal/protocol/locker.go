@@ -134,16 +134,6 @@ func inParallel(n int, do func(i int) error) []error {
 	return errs
 }
 
-// unknownOutcome tells the caller that a lock with this ID may be left on key.
-func (l *Locker) unknownOutcome(key, id string, inFlight bool, cause error) error {
-	err := &lock.UnknownOutcomeError{ID: id, InFlight: inFlight, Err: cause}
-	if l.unlockCommand != nil {
-		table := l.table()
-		err.Command = l.unlockCommand(LeftLock{Bucket: l.bucket(), Key: key, ID: id, Table: table, TableOnly: table != "" && len(l.stores) == 1})
-	}
-	return err
-}
-
 // join returns nil, the only error, or all of them on one line.
 func join(errs ...error) error {
 	all := multierror.Append(&multierror.Error{ErrorFormat: oneLine}, errs...)

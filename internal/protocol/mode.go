@@ -3,7 +3,7 @@ package protocol
 // A Mode says which locks are taken: the lockfile, the table's item, or both.
 type Mode string
 
-// The modes, as lockctl spells them.
+// The modes, as lockctl names them.
 const (
 	ModeS3       Mode = "s3"
 	ModeDynamoDB Mode = "dynamodb"

@@ -37,8 +37,8 @@ func CheckKey(key, bucket string, withTable bool) error {
 	return nil
 }
 
-// CheckNewKey also refuses keys that Terraform refuses. Some stores fold their
-// slashes, so that two spellings would share a state and not a lock.
+// CheckNewKey also refuses keys that Terraform refuses. Some stores merge repeated
+// slashes, so that two keys would share a state and not a lock.
 func CheckNewKey(key, bucket string, withTable bool) error {
 	if err := CheckKey(key, bucket, withTable); err != nil {
 		return err

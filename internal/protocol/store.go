@@ -1,22 +1,3 @@
-// Package protocol is the whole locking protocol, written once over [Store]. It knows
-// no AWS type and no command line. docs/internals/protocol.md explains it and its words.
-//
-// A lock is one record in each of one or two stores. Read the files in this order:
-//
-//	claim.go                          one Lock call's writes to one store
-//	acquire.go, wait.go, expiry.go    taking a lock, waiting for it, taking it over
-//	prove.go                          checking that a store enforces conditions
-//	hold.go, renew.go                 holding a lock and renewing its lease
-//	schedule.go, turns.go             when each lease of a Locker is renewed
-//	remove.go, break.go, seal.go      releasing, force-unlocking and sealing
-//	resume.go                         carrying a lock across a restart
-//	confirm.go, revive.go, guest.go   holds that guard another program's writes
-//	queue*.go                         waiting in order of arrival
-//	events.go                         what an observer is told
-//
-// Two rules run through all of them. A request that failed may have been applied,
-// so nothing is decided before reading back. And no two writes have the same body,
-// so a read tells exactly which write landed and when it was sent.
 package protocol
 
 import (
@@ -32,7 +13,7 @@ import (
 var ErrRefused = errors.New("the condition did not hold")
 
 // A Store keeps at most one record for a key. Its methods do not retry: each but List
-// sends one request, or a second if the store wants the first one spelt differently.
+// sends one request, or a second if the store needs the first in another form.
 // A failure that may pass is a *retry.Fault.
 type Store interface {
 	Traits() Traits

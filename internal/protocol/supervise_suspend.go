@@ -23,20 +23,20 @@ func (h *Hold) RestoreLease(ctx context.Context) error { return h.changeLease(ct
 // changeLease leaves the writes to the renewer, so that none can cross a renewal. A renewal
 // in flight cannot undo them either: its condition names a revision that they have replaced.
 func (h *Hold) changeLease(ctx context.Context, suspend bool) error {
-	if !h.supervised {
+	if !h.supervised() {
 		return fmt.Errorf("%w: only a supervised hold can suspend its lease", lock.ErrInvalid)
 	}
-	if err := h.Err(); err != nil || h.taken.Lease == 0 {
+	if err := h.Err(); err != nil || h.lease == nil {
 		return err
 	}
-	h.status.update(h.ctx, func(s *leaseStatus) {
+	h.lease.status.update(h.ctx, func(s *leaseStatus) {
 		if s.suspended() && !suspend {
 			s.renewed = h.locker.clock.Now()
 		}
 		s.suspend, s.changing, s.refused = suspend, s.changing || s.suspend != suspend, false
 	})
 	for {
-		status := h.status.get()
+		status := h.lease.status.get()
 		switch err := h.Err(); {
 		case err != nil:
 			return err
@@ -45,9 +45,9 @@ func (h *Hold) changeLease(ctx context.Context, suspend bool) error {
 		case !status.changing:
 			return nil
 		case status.refused:
-			return fmt.Errorf("the lease on %s could not be changed: %w", h.locker.url(h.key), status.trouble)
+			return fmt.Errorf("the lease on %s could not be changed: %w", h.locker.url(h.key), status.failure)
 		case ctx.Err() != nil:
-			return gaveUp(ctx, "the lease on "+h.locker.url(h.key)+" could not be changed", status.trouble)
+			return gaveUp(ctx, "the lease on "+h.locker.url(h.key)+" could not be changed", status.failure)
 		}
 		select {
 		case <-status.outdated.Done():

@@ -27,7 +27,7 @@ internal/engine
 internal/store
 internal/state
 internal/protocol
-internal/record internal/retry internal/identity
+internal/record internal/retry
 lock
 internal/text
 `

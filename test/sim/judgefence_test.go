@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/statelock/statelock/internal/retry"
 	"github.com/statelock/statelock/lock"
 )
 
@@ -62,6 +63,10 @@ func (w *world) judgeConfirmation(j *job, lapsed bool, err error) {
 	switch {
 	case err == nil:
 		w.judgePassage(j, lapsed)
+	case errors.Is(err, lock.ErrAccessDenied) || errors.Is(err, lock.ErrNoTable):
+		w.count(seenRefusal)
+	case retry.Transient(err):
+		w.breach(noGuess, "%s was refused for a failure that may pass", j.id)
 	case j.host == nil:
 		w.judgeLoss(j, err)
 	case errors.Is(err, lock.ErrLost):
@@ -75,7 +80,9 @@ func (w *world) judgePassage(j *job, lapsed bool) {
 	holder := cmp.Or(j.host, j)
 	switch {
 	case j.host != nil:
-		w.count(seenGuestPassage)
+		if w.count(seenGuestPassage); j.host.resumed {
+			w.count(seenGuestFollows)
+		}
 	case lapsed:
 		w.count(revivalIn(j.mode, w.server))
 	}
@@ -139,6 +146,17 @@ func (w *world) judgeSupervisedLoss(j *job) {
 func (w *world) judgeGuestsLoss(j *job) {
 	if w.count(seenGuestLoss); (!j.host.everEvicted || j.host.resumed) && len(j.gaps()) == 0 {
 		w.breach(noGuess, "%s was told that a lock is gone which was there all along", j.id)
+	}
+}
+
+func (w *world) judgeGuestsCheck(j *job, began time.Duration, err error) {
+	if errors.Is(err, lock.ErrLost) {
+		w.judgeGuestsLoss(j)
+	}
+	for _, at := range j.mode {
+		if err == nil && !w.had(at, began, func(v *version) bool { return v.record.Info.ID == j.host.id }) {
+			w.breach(noGuess, "Check told %s that its host has the %s", j.id, at)
+		}
 	}
 }
 

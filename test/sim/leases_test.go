@@ -70,7 +70,7 @@ func TestAShortLeaseKeepsAWaiterOutWhileItsLockerIsBehindWithOthers(t *testing.T
 	})
 }
 
-func TestALeaseThatGetsNoTurnToRenewEndsBeforeItIsTakenOver(t *testing.T) {
+func TestALeaseThatGetsNoSlotToRenewEndsBeforeItIsTakenOver(t *testing.T) {
 	playScript(t, scenario{server: aws, mode: lockfileOnly}, nil, func(w *world) {
 		a, release := w.busyClient(t, "A", func() { w.sleepUntil(15 * time.Second) })
 		defer release()

@@ -1,10 +1,13 @@
-//go:build long
-
 package sim
 
 import (
+	"fmt"
+	"go/ast"
+	"go/parser"
+	"go/token"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -24,17 +27,17 @@ const seeded = "TestPromisesHoldUnderFaults"
 
 var mutants = []mutant{
 	{
-		"own-nonce read-back", "protocol/claim.go",
+		"own-nonce read-back", "protocol/lock_lost_reply.go",
 		"if c.owns(found) {", "if c.owns(found) && found.Serial == c.current.Serial {",
 		seeded, noAccident,
 	},
 	{
-		"read before a repeated delete", "protocol/remove.go",
+		"read before a repeated delete", "protocol/lock_release.go",
 		`!r.done; revision = "" {`, "!r.done; revision = known {",
 		seeded, noRemoval,
 	},
 	{
-		"read before a first delete on MinIO", "protocol/remove.go",
+		"read before a first delete on MinIO", "protocol/lock_release.go",
 		"if !s.Trusted || r.uncertain {", "if r.uncertain {",
 		seeded, noRemoval,
 	},
@@ -48,9 +51,9 @@ var mutants = []mutant{
 		"Objects.Put(ctx, w.key, w.data, w.etag)", "Objects.Overwrite(ctx, w.key, w.data)",
 		seeded, stateHistory,
 	},
-	{"lease margin", "protocol/expiry.go", "return lease - lease/6", "return lease", seeded, exclusion},
-	{"lease margin, by porcupine alone", "protocol/expiry.go", "return lease - lease/6", "return lease", seeded, lockHistory},
-	{"dual roll-back", "protocol/acquire.go", "if c.held() || c.unsure {", "if len(a.claims) == 1 && (c.held() || c.unsure) {", seeded, noAccident},
+	{"lease margin", "protocol/lease_hold.go", "return lease - lease/6", "return lease", seeded, exclusion},
+	{"lease margin, by porcupine alone", "protocol/lease_hold.go", "return lease - lease/6", "return lease", seeded, lockHistory},
+	{"dual roll-back", "protocol/lock_acquire.go", "if c.held() || c.sent.unsure {", "if len(a.claims) == 1 && (c.held() || c.sent.unsure) {", seeded, noAccident},
 	{
 		"digest deleted first", "state/write.go",
 		"w.takeTicket(ctx); err", "ctx.Err(); err",
@@ -61,87 +64,131 @@ var mutants = []mutant{
 		"ticket := uuid.NewString()", "ticket := uuid.Nil.String()",
 		"TestALateDigestAndACrashLeaveTheStateReadable", readable,
 	},
-	{"expiry of leases alone", "protocol/expiry.go", "if found.Lease > 0 {", "if found.Exists() {", seeded, onlyLeases},
-	{"expiry", "protocol/expiry.go", "if found.Lease > 0 {", "if false {", seeded, liveness},
-	{"Inspect's errors", "protocol/inspect.go", "if err := join(errs...); err != nil {", "if err := join(errs[:0]...); err != nil {", seeded, noGuess},
+	{"expiry of leases alone", "protocol/lease_expiry.go", "if found.Lease > 0 {", "if found.Exists() {", seeded, onlyLeases},
+	{"expiry", "protocol/lease_expiry.go", "if found.Lease > 0 {", "if false {", seeded, liveness},
+	{"Inspect's errors", "protocol/lock_inspect.go", "if err := join(errs...); err != nil {", "if err := join(errs[:0]...); err != nil {", seeded, noGuess},
 	{
-		"ending the call after an unanswered roll-back", "protocol/acquire.go",
+		"ending the call after an unanswered roll-back", "protocol/lock_acquire.go",
 		"if deleteInFlight {", "if false {",
 		"TestALateRollBackNeverRemovesTheRetrysLock", exclusion,
 	},
 	{
-		"lease counted from the write that landed", "protocol/claim.go",
-		"c.current = landed", "c.current = landed; c.current.sent = c.failed[c.serial].sent",
+		"lease counted from the write that landed", "protocol/lock_lost_reply.go",
+		"delete(c.sent.failed, found.Serial)", "c.current.sent = c.sent.failed[c.sent.serial].sent",
 		"TestALeaseCountsFromTheCreateThatLandedNotFromItsRetry", exclusion,
 	},
 	{
-		"deadline watched while a renewal waits", "protocol/schedule.go",
-		"if h.supervised {\n\t\t<-renewing", "if true {\n\t\t<-renewing",
-		"TestALeaseThatGetsNoTurnToRenewEndsBeforeItIsTakenOver", exclusion,
+		"deadline watched while a renewal waits", "protocol/lease_schedule.go",
+		"if h.supervised() {\n\t\t<-renewing", "if true {\n\t\t<-renewing",
+		"TestALeaseThatGetsNoSlotToRenewEndsBeforeItIsTakenOver", exclusion,
 	},
-	{"one second for a confirmation", "protocol/confirm.go", "return max(freshFor,", "return max(time.Minute,", seeded, fenced},
+	{"one second for a confirmation", "protocol/supervise_confirm.go", "return max(freshFor,", "return max(time.Minute,", seeded, fenced},
 	{
-		"no confirmation during a lapse", "protocol/confirm.go", "return h.TimeLeft() > 0", "return true",
+		"no confirmation during a lapse", "protocol/supervise_confirm.go", "return h.TimeLeft() > 0", "return true",
 		"TestReadsAloneDoNotConfirmALapsedLease", fenced,
 	},
-	{"renewal after a lapse", "protocol/hold.go", "supervised: supervised,", "", seeded, noGuess},
-	{"veto", "protocol/terms.go", "return vetoError{err}", "return nil", seeded, approval},
+	{"renewal after a lapse", "protocol/lock_hold.go", "if a.supervisor.Supervised {", "if false {", seeded, noGuess},
+	{"veto", "protocol/supervise_takeover.go", "return vetoError{err}", "return nil", seeded, approval},
 	{
-		"holder's doubt of a late renewal", "protocol/revive.go", "c.recreated = true", "",
+		"holder's doubt of a late renewal", "protocol/supervise_late_renewal.go", "|| late ||", "|| late && false ||",
 		"TestARenewalThatRecreatesALockLongAfterItsReadConfirmsNoOne", fenced,
 	},
 	{
-		"guest's doubt of a late renewal", "protocol/guest.go", "!g.mayBeRecreated(*r, now)", "true",
+		"guest's doubt of a late renewal", "protocol/supervise_guest.go", "!g.mayBeRecreated(*r, now)", "true",
 		"TestARenewalThatRecreatesALockLongAfterItsReadConfirmsNoOne", fenced,
 	},
 	{
-		"outdated write as a loss", "protocol/confirm.go", "stored.outdates(found)", "stored == nil",
+		"outdated write as a loss", "protocol/lock_hold.go", "stored.outdates(found)", "stored == nil && false",
 		"TestAnOutdatedWriteThatBringsALockBackConfirmsNoOne", fenced,
 	},
-	{"resuming only that lock", "protocol/resume.go", "!r.isThatLock(c.seen.Object) || c == first", "c == first", seeded, continuity},
+	{"suspension of both halves", "protocol/lease_renew.go", "|| lease != l.round.lease {", "{", seeded, noLeaseUnfenced},
+	{"wait for the suspension", "protocol/supervise_suspend.go", "case !status.changing:", "case true:", seeded, noLeaseUnfenced},
+	{"lease counted during its suspension", "protocol/lease_hold.go", "|| status.suspended() {", "|| status.suspend {", seeded, exclusion},
 	{
-		"first of two resumers wins", "protocol/resume.go", "c == first && r.hasRival(0)", "c == nil",
+		"lease counted during its restoration", "protocol/lease_hold.go", "|| status.suspended() {", "|| status.suspend != status.changing {",
+		"TestALeaseCountsFromARestorationThatSeemedToFail", exclusion,
+	},
+	{
+		"holder's doubt of a late suspension", "protocol/supervise_late_renewal.go", "case !c.timelyByOurClock(read):", "case lease > 0 && !c.timelyByOurClock(read):",
+		"TestASuspensionThatRecreatesALockIsALoss", fenced,
+	},
+	{
+		"guest's doubt of a late suspension", "protocol/supervise_guest.go", `o.Lease == 0 && (o.Nonce == "" || o.Nonce != r.previous.Nonce)`, "o.Lease == 0",
+		"TestASuspensionThatRecreatesALockIsALoss", fenced,
+	},
+	{
+		"repeat of a slow suspension", "protocol/supervise_late_renewal.go", "return errSlowSuspension", "return nil",
+		"TestASlowSuspensionLeavesNoGuestInDoubt", liveness,
+	},
+	{"mark in the take-over", "protocol/supervise_takeover.go", "c.draft = draft", "_ = c", seeded, markKept},
+	{
+		"mark in the lockfile before the item", "protocol/supervise_takeover.go", "if lockfile.hasOldOperation() {", "if false {",
+		"TestBothHalvesCarryTheMarkWhenOnlyTheItemWasDead", markKept,
+	},
+	{
+		"mark left by a take-over that fails", "protocol/lock_acquire.go", "if a.mustLeaveMark() {", "if false {",
+		"TestAnInterruptedTakeOverLeavesItsMarkForTheNextRun", markKept,
+	},
+	{"abandonment of statelock's records alone", "protocol/supervise_takeover.go", `!= nil && c.seen.Nonce != ""`, "!= nil && c.seen.Exists()", seeded, onlyLeases},
+	{"abandonment of no seal", "protocol/supervise_takeover.go", "&& !c.seen.Seal &&", "&&", seeded, noRemoval},
+	{
+		"refused read returned at once", "protocol/supervise_confirm.go", "refusals[i] = err", "",
+		"TestConfirmReturnsALastingRefusalAtOnceAndCanSucceedLater", liveness,
+	},
+	{
+		"refused renewal returned at once", "protocol/supervise_confirm.go", "if status.refused {", "if false {",
+		"TestConfirmReturnsALastingRefusalAtOnceAndCanSucceedLater", liveness,
+	},
+	{"passing failures waited through", "protocol/supervise_confirm.go", "if retry.Lasting(first, err) {", "if err != nil || first != nil {", seeded, noGuess},
+	{"guest that follows a Resume", "protocol/lock_resume.go", "c.sent.serial = max(c.sent.serial, c.seen.Serial)", "", seeded, noGuess},
+	{
+		"guest shut out by a reused ID", "protocol/supervise_guest.go", " && a.Info.Created.Equal(b.Info.Created)", "",
+		"TestAGuestDoesNotFollowItsIDToALaterLock", fenced,
+	},
+	{"resuming only that lock", "protocol/lock_resume.go", "!r.isThatLock(c.seen.Object) || c == first", "c == first", seeded, continuity},
+	{
+		"first of two resumers wins", "protocol/lock_resume.go", "c == first && r.hasRival(0)", "c == nil",
 		"TestOfTwoThatResumeTheSameRecordOnlyTheFirstSucceeds", continuity,
 	},
 	{
-		"lockfile read before a resumer tries the item again", "protocol/resume.go", "if c != first && !c.held() {", "if false {",
+		"lockfile read before a resumer tries the item again", "protocol/lock_resume.go", "if c != first && !c.held() {", "if false {",
 		"TestTheItemGoesToTheResumerThatHasTheLockfile", continuity,
 	},
 	{
-		"lockfile read after a resumer has the item", "protocol/resume.go", "if len(r.claims) > 1 {", "if false {",
+		"lockfile read after a resumer has the item", "protocol/lock_resume.go", "if len(r.claims) > 1 {", "if false {",
 		"TestTheItemGoesToTheResumerThatHasTheLockfile", continuity,
 	},
 	{
-		"release of a half that cannot be resumed", "protocol/resume.go", "r.giveUp(ctx))", "ctx.Err())",
+		"release of a half that cannot be resumed", "protocol/lock_resume.go", "r.giveUp(ctx))", "ctx.Err())",
 		"TestAResumeThatMeetsTheReleaseLeavesNoHalfBehind", noAccident,
 	},
 	{
-		"only the head tries", "protocol/queuewait.go", "if w.free && w.mayTry() {", "if w.free {",
+		"only the head tries", "protocol/queue_wait.go", "if w.free && w.mayTry() {", "if w.free {",
 		"TestWaitersAreServedInOrderOfArrival", inTurn,
 	},
-	{"removal of dead waiters", "protocol/queuewait.go", `idle := w.idleHead != "" &&`, "idle := false &&", seeded, liveness},
+	{"removal of dead waiters", "protocol/queue_wait.go", `idle := w.idleHead != "" &&`, "idle := false &&", seeded, liveness},
 	{
-		"place kept by a removed waiter", "protocol/queue.go", "return q.wasAhead[w.Nonce]", "return true",
+		"place kept by a removed waiter", "protocol/queue_object.go", "return q.wasAhead[w.Nonce]", "return true",
 		"TestALateDeleteOfAnEmptyQueueCostsNoWaiterItsTurn", inTurn,
 	},
 	{
-		"old place in a queue whose numbers began again", "protocol/queue.go", "if q.wasListed {", "if false {",
+		"old place in a queue whose numbers began again", "protocol/queue_object.go", "if q.wasListed {", "if false {",
 		"TestAWaiterComesBackBeforeThoseWhoStartedANewQueue", inTurn,
 	},
 	{
-		"removal of waiters that are passed over", "protocol/queuewait.go", "idle || w.passedOver()", "idle",
+		"removal of waiters that are passed over", "protocol/queue_wait.go", "idle || w.passedOver()", "idle",
 		"TestKilledWaitersStarveNoOneWhileOthersKeepTheLockBusy", inTurn,
 	},
 	{
-		"giving way to a head that was only passed over", "protocol/queuewait.go", "if !headIdle || len(w.ahead) > 1 {", "if len(w.ahead) > 1 {",
+		"giving way to a head that was only passed over", "protocol/queue_wait.go", "if !headIdle || len(w.ahead) > 1 {", "if len(w.ahead) > 1 {",
 		"TestAHeadThatWasOnlyPassedOverIsGivenTimeToComeBack", inTurn,
 	},
 	{
-		"giving way to those who were removed too", "protocol/queuewait.go", "(*w.yieldedAt) >= returnTime", "(*w.yieldedAt) >= 0",
+		"giving way to those who were removed too", "protocol/queue_wait.go", "(*w.evictedAt) >= returnTime", "(*w.evictedAt) >= 0",
 		"TestALateDeleteOfAnEmptyQueueCostsNoWaiterItsTurn", inTurn,
 	},
 	{
-		"waiting without a queue that fails", "protocol/queuewait.go", "return w.run(ctx)", "return w.queue.unusable",
+		"waiting without a queue that fails", "protocol/queue_wait.go", "return w.run(ctx)", "return w.queue.unusable",
 		"TestAnUnusableQueueGivesOneWarningAndThePlainWait", liveness,
 	},
 	{
@@ -151,7 +198,7 @@ var mutants = []mutant{
 	},
 }
 
-// This builds nothing, so it also runs with -short, where the mutants do not.
+// This builds nothing, so it is in every run. The mutants themselves need the build tag long.
 func TestEveryMutantStillFitsTheCode(t *testing.T) {
 	listed, err := exec.CommandContext(t.Context(), os.Args[0], "-test.list", "^Test").Output()
 	if err != nil {
@@ -167,23 +214,50 @@ func TestEveryMutantStillFitsTheCode(t *testing.T) {
 	}
 }
 
-func TestRemovingASafeguardIsCaught(t *testing.T) {
-	if testing.Short() {
-		t.Skip("builds the simulation again")
+// A branch is code to insert at the start of a function. If its mutant is on, it runs a
+// changed copy of that function's body and returns.
+type branch struct {
+	path, source string
+	offset       int
+	code         string
+}
+
+// branch fails the test unless the mutant's old text is there once, as code in a function.
+func (m mutant) branch(t *testing.T) branch {
+	t.Helper()
+	path, err := filepath.Abs(filepath.Join("..", "..", "internal", m.file))
+	if err != nil {
+		t.Fatal(err)
 	}
-	program := buildWithMutants(t)
-	for _, m := range mutants {
-		t.Run(m.name, func(t *testing.T) {
-			cmd := exec.CommandContext(t.Context(), program, "-test.run", "^"+m.test+"$", "-test.timeout", "10m", "-promise", string(m.breaks))
-			cmd.Env = append(os.Environ(), mutantVariable+"="+m.name)
-			out, err := cmd.CombinedOutput()
-			for line := range strings.Lines(string(out)) {
-				if err != nil && strings.Contains(line, "broke "+string(m.breaks)+":") {
-					t.Log(strings.TrimSpace(line))
-					return
-				}
-			}
-			t.Errorf("%s did not find a breach of %s (%v):\n%s", m.test, m.breaks, err, out)
-		})
+	content, err := os.ReadFile(path)
+	if err != nil {
+		t.Fatal(err)
 	}
+	source := string(content)
+	if n := strings.Count(source, m.old); n != 1 {
+		t.Fatalf("%q stands %d times in internal/%s, not once: bring this mutant up to date", m.old, n, m.file)
+	}
+	before, _, _ := strings.Cut(source, m.old)
+	if line := before[strings.LastIndex(before, "\n")+1:]; strings.Contains(line, "//") {
+		t.Fatalf("%q stands only in a comment of internal/%s: bring this mutant up to date", m.old, m.file)
+	}
+	file, err := parser.ParseFile(token.NewFileSet(), path, source, 0)
+	if err != nil {
+		t.Fatal(err)
+	}
+	offset := func(p token.Pos) int { return int(p - file.FileStart) }
+	for _, declaration := range file.Decls {
+		f, ok := declaration.(*ast.FuncDecl)
+		if !ok || len(before) < offset(f.Body.Pos()) || len(before) >= offset(f.End()) {
+			continue
+		}
+		resultsAndBody := strings.Replace(source[offset(f.Type.Params.End()):offset(f.End())], m.old, m.new, 1)
+		call := "return func() " + resultsAndBody + "()"
+		if f.Type.Results == nil {
+			call = "func() " + resultsAndBody + "(); return"
+		}
+		return branch{path, source, offset(f.Body.Lbrace) + 1, fmt.Sprintf("if mutantOn == %q { %s };", m.name, call)}
+	}
+	t.Fatalf("%q stands in no function of internal/%s: bring this mutant up to date", m.old, m.file)
+	return branch{}
 }

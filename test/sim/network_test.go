@@ -44,6 +44,8 @@ const (
 	faultTurnedAway  event = "request throttled"
 	faultUnreachable event = "connection refused"
 	faultDenied      event = "request denied"
+	faultExpired     event = "credentials expired"
+	faultNoTable     event = "table deleted"
 	faultFailed      event = "500, not applied"
 	faultApplied     event = "500, applied"
 	faultDropped     event = "request dropped"
@@ -143,6 +145,10 @@ func (f fate) failure() error {
 		return errUnreachable
 	case faultDenied:
 		return errDenied
+	case faultExpired:
+		return &retry.Fault{Effect: retry.NotApplied, Expired: true, Err: errDenied}
+	case faultNoTable:
+		return lock.ErrNoTable
 	case faultFailed, faultApplied:
 		return &retry.Fault{Effect: retry.MaybeApplied, Err: cause}
 	case faultDropped, faultReplyLost, faultLate:
@@ -153,7 +159,7 @@ func (f fate) failure() error {
 }
 
 func (f fate) arrives() bool {
-	return !slices.Contains([]event{faultTurnedAway, faultUnreachable, faultDenied, faultFailed, faultDropped}, f.fault)
+	return !slices.Contains([]event{faultTurnedAway, faultUnreachable, faultDenied, faultExpired, faultNoTable, faultFailed, faultDropped}, f.fault)
 }
 
 var (

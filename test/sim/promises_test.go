@@ -72,6 +72,8 @@ const (
 	seenSuspension   event = "lease suspended"
 	seenDeposed      event = "supervised holder deposed"
 	seenGuestPassage event = "guest confirmed"
+	seenGuestFollows event = "guest confirmed after a Resume"
+	seenRefusal      event = "confirmation refused"
 	seenGuestLoss    event = "guest shut out"
 	seenQueued       event = "waiter queued"
 	seenIdleRemoved  event = "idle waiters removed"

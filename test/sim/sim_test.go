@@ -31,16 +31,17 @@ var exercised = map[int][]event{
 		grantIn(lockfileOnly, minio), grantIn(tableOnly, minio), grantIn(dual, minio),
 		seenStockGrant, seenHeld, seenTakeOver, seenLeftLease, seenLoss, seenUnknown,
 		seenWrite, seenConflict, seenSeal, seenUnseal, seenLateEffect, exceptForced, exceptForeignWrite,
-		seenDeposed, seenGuestPassage, seenGuestLoss, seenQueued, seenNoQueue, seenSpoiled, seenDetach,
+		seenDeposed, seenGuestPassage, seenGuestLoss, seenQueued, seenNoQueue, seenSpoiled, seenDetach, seenSuspension, seenMark,
 	}),
 	20: {
 		resumptionIn(lockfileOnly, aws), resumptionIn(tableOnly, aws), resumptionIn(dual, aws),
 		resumptionIn(lockfileOnly, minio), resumptionIn(tableOnly, minio), resumptionIn(dual, minio), seenRival,
+		faultExpired, seenAbandoned, seenRefusal,
 	},
 	3: {
 		revivalIn(lockfileOnly, aws), revivalIn(tableOnly, aws), revivalIn(dual, aws),
 		revivalIn(lockfileOnly, minio), revivalIn(tableOnly, minio), revivalIn(dual, minio),
-		seenVeto, exceptLastSecond, seenHalfResumed,
+		seenVeto, exceptLastSecond, seenHalfResumed, seenGuestFollows,
 	},
 	5: {seenIdleRemoved, seenUnsafe, seenCleared, seenFencedDigest, exceptWindow, exceptStockDelete, exceptRecreated, exceptAnnounced},
 }

@@ -292,10 +292,52 @@ func TestAGuestDoesNotFollowItsIDToALaterLock(t *testing.T) {
 			expect(t, "Unlock", a.unlock(), nil)
 			b := w.client("B", s.mode)
 			b.id = a.id
-			if expect(t, "B's Lock", b.lock(b.ctx, 0, 0), nil) {
-				time.Sleep(time.Second)
+			if expect(t, "B's Lock", b.lock(b.ctx, lock.MinLease, 0), nil) {
+				time.Sleep(10 * time.Second) // B's renewals take its serial past A's.
 				expect(t, "the guest's Confirm", guest.confirm(), lock.ErrLost)
 				expect(t, "B's Unlock", b.unlock(), nil)
+			}
+		})
+	})
+}
+
+// B has the lockfile and A still has the item, from 1 s until 6 s.
+func TestAGuestFollowsAResumeThatIsHalfDone(t *testing.T) {
+	onBothServers(t, func(t *testing.T, s server) {
+		rules := []rule{{job: "B1", verb: put, place: atItem, nth: 1, fate: arrivesAfter(5 * time.Second)}}
+		playScript(t, scenario{server: s, mode: dual}, rules, func(w *world) {
+			a, b := w.client("A", dual), w.client("B", dual)
+			early, late := a.newGuest(1), a.newGuest(2)
+			if !expect(t, "Lock", a.supervise(time.Minute, 0), nil) || !expect(t, "Join", early.join(), nil) {
+				return
+			}
+			expect(t, "Detach", a.detach(), nil)
+			w.sleepUntil(time.Second)
+			w.inFlight.Go(func() {
+				w.sleepUntil(3 * time.Second)
+				expect(t, "Confirm half way", early.confirm(), nil)
+				expect(t, "Join half way", late.join(), nil)
+			})
+			if expect(t, "Resume", b.resume(b.ctx, "A1", longestLease), nil) {
+				w.sleepUntil(2 * time.Minute)
+				expect(t, "Confirm", early.confirm(), nil)
+				expect(t, "the later guest's Confirm", late.confirm(), nil)
+				expect(t, "Unlock", b.unlock(), nil)
+			}
+		})
+	})
+}
+
+func TestAGuestWritesTheStateOnlyWhileItsHostHasTheLock(t *testing.T) {
+	inEverySetting(t, func(t *testing.T, s scenario) {
+		playSupervised(t, s, longestLease, nil, func(w *world, a, guest *job) {
+			guest.session = guest.states.Session(key, guest.guest)
+			expect(t, "Write", guest.write(guest.ctx), nil)
+			written := w.stored(atState)
+			expect(t, "Unlock", a.unlock(), nil)
+			expect(t, "Write after the release", guest.session.Write(guest.ctx, []byte("late")), lock.ErrLost)
+			if stored := w.stored(atState); stored != written {
+				t.Errorf("the state is %s, want %s", stored, written)
 			}
 		})
 	})

@@ -35,7 +35,7 @@ func superviseOnce(p *process, d *random, m mode) {
 	}
 	for range 1 + d.below(6) {
 		p.idle(d.spread(50*time.Millisecond, 8*time.Second))
-		if j.confirm() != nil || d.chance(0.2) && j.workUnfenced(d) != nil {
+		if errors.Is(j.confirm(), lock.ErrLost) || d.chance(0.2) && j.workUnfenced(d) != nil {
 			return
 		}
 	}
@@ -91,10 +91,18 @@ func visitOnce(host *job, d *random) {
 	}
 	for range 1 + d.below(6) {
 		g.idle(d.spread(50*time.Millisecond, 8*time.Second))
-		if g.confirmWithin(10*time.Second) != nil {
+		if d.chance(0.2) {
+			g.checkAsGuest()
+		} else if g.confirmWithin(10*time.Second) != nil {
 			return
 		}
 	}
+}
+
+func (j *job) checkAsGuest() {
+	began := j.world.now()
+	err := j.guest.Check(j.ctx)
+	j.report("Check", err, func() { j.world.judgeGuestsCheck(j, began, err) })
 }
 
 func (j *job) supervise(lease, wait time.Duration) error {

@@ -74,7 +74,7 @@ func drawScenario(d *random) scenario {
 		s.faults = append(s.faults, pick(d, networkFaults...))
 	}
 	if s.denials {
-		s.faults = append(s.faults, faultDenied)
+		s.faults = append(s.faults, pick(d, faultDenied, faultDenied, faultExpired))
 	}
 	for range d.below(4) {
 		from := d.between(0, 15*time.Second)

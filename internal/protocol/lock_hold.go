@@ -3,12 +3,9 @@ package protocol
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"sync"
-	"time"
 
-	"github.com/statelock/statelock/internal/record"
 	"github.com/statelock/statelock/internal/retry"
 	"github.com/statelock/statelock/lock"
 )
@@ -17,10 +14,13 @@ import (
 type Hold struct {
 	locker *Locker
 	key    string
-	// taken is the write that won the lock, and replaced the record that it replaced.
-	taken      record.Record
-	replaced   lock.Record
-	supervised bool
+	info   lock.Info
+	// replaced is the expired record that this hold took over. Its Nonce is empty if there was none.
+	replaced lock.Record
+	// claims belong to the lease's renewer while that runs, and then to whoever holds finishing.
+	claims []*claim
+	// lease is nil for a lock that never expires.
+	lease *lease
 
 	ctx    context.Context
 	cancel context.CancelCauseFunc
@@ -28,61 +28,59 @@ type Hold struct {
 	began       retry.Instant
 	endReported sync.Once
 
-	// claims are used by the renewer while it runs, and afterwards by whoever holds turn.
-	claims     []*claim
-	background sync.WaitGroup
+	// finishing is held by Unlock, Seal and Detach, and guards finished.
+	finishing mutex
+	finished  bool
+	// confirming is held by the one Confirm that reads the stores.
+	confirming mutex
 	// leavingQueue is for the goroutine that takes the winner of the lock out of the queue.
 	leavingQueue sync.WaitGroup
-	// renewing is the index of the claim that the renewer has got to.
-	renewing int
-	// phase shifts this lease's timetable of renewals against those of the others.
-	phase time.Duration
-	// roundLease is the lease that the renewer is writing, or zero if it is suspending that.
-	roundLease time.Duration
-	status     sharedStatus
-
-	// turn is a mutex for Unlock, Seal and Detach, and guards finished. It is a channel because
-	// testing/synctest stops its clock while a goroutine waits for a sync.Mutex.
-	turn     chan struct{}
-	finished bool
-	// asking is the turn of the one Confirm that reads the stores.
-	asking chan struct{}
 }
 
-// newHold begins the hold that a call, made at asked, has won.
-func newHold(ctx context.Context, l *Locker, claims []*claim, asked retry.Instant, supervised bool) *Hold {
-	first := claims[0]
+// A mutex is locked by a send, so that a wait for it can be part of a select. With a
+// sync.Mutex, testing/synctest would also stop its clock while a goroutine waits.
+type mutex chan struct{}
+
+func newMutex() mutex { return make(mutex, 1) }
+
+func (m mutex) lock() { m <- struct{}{} }
+
+func (m mutex) unlock() { <-m }
+
+// newHold begins the hold that the call has won.
+func (a *acquisition) newHold(ctx context.Context) *Hold {
+	won := a.claims[0].current
 	h := &Hold{
-		locker: l, key: first.key, taken: first.current.Record, supervised: supervised, claims: claims,
-		turn: make(chan struct{}, 1), asking: make(chan struct{}, 1), began: l.clock.Now(),
+		locker: a.Locker, key: a.key, info: won.Info, claims: a.claims,
+		began: a.clock.Now(), finishing: newMutex(), confirming: newMutex(),
 	}
 	h.ctx, h.cancel = context.WithCancelCause(context.WithoutCancel(ctx))
-	h.status.update(h.ctx, func(*leaseStatus) {})
-	for _, c := range slices.Backward(claims) {
-		c.supervised, c.recreated = supervised, false
-		c.noteStored()
+	for _, c := range slices.Backward(a.claims) {
+		if a.supervisor.Supervised {
+			c.supervise()
+		}
 		if c.current.replaced.Nonce != "" {
 			h.replaced = describeExpired(c.store, c.current.replaced)
 		}
 	}
-	took := h.began.AtLeastSince(asked)
+	took := h.began.AtLeastSince(a.started)
 	h.Notify(ctx, lock.Event{Kind: lock.EventAcquired, Duration: took})
 	if previous, ok := h.Replaced(); ok {
 		h.Notify(ctx, lock.Event{Kind: lock.EventTakenOver, Duration: took, Other: previous})
-		l.log.InfoContext(ctx, TookOverMessage, "state", l.url(h.key), "id", previous.ID, "who", previous.Who)
+		a.log.InfoContext(ctx, TookOverMessage, "state", a.url(a.key), "id", previous.ID, "who", previous.Who)
 	}
-	if slices.ContainsFunc(claims, (*claim).hasWriteInFlight) {
-		l.log.WarnContext(ctx, "an earlier try got no answer; if it arrives after the release, it brings the lock back",
-			"state", l.url(h.key), "id", h.taken.Info.ID)
+	if slices.ContainsFunc(a.claims, (*claim).hasWriteInFlight) {
+		a.log.WarnContext(ctx, "an earlier try got no answer; if it arrives after the release, it brings the lock back",
+			"state", a.url(a.key), "id", h.info.ID)
 	}
-	if h.taken.Lease > 0 {
-		h.startRenewing()
+	if won.Lease > 0 {
+		h.startLease(won.Lease)
 	}
 	return h
 }
 
 // Info implements lock.Hold.
-func (h *Hold) Info() lock.Info { return h.taken.Info }
+func (h *Hold) Info() lock.Info { return h.info }
 
 // Replaced implements lock.Hold.
 func (h *Hold) Replaced() (lock.Info, bool) { return h.replaced.Info, h.replaced.Nonce != "" }
@@ -96,7 +94,7 @@ func (h *Hold) Context() context.Context { return h.ctx }
 
 // Err returns lock.ErrLost if the hold is known to be over. It sends no request.
 func (h *Hold) Err() error {
-	h.checkDeadline()
+	h.lease.checkDeadline()
 	cause := context.Cause(h.ctx)
 	if cause == nil || errors.Is(cause, lock.ErrLost) {
 		return cause
@@ -121,15 +119,35 @@ func (h *Hold) Check(ctx context.Context) error {
 	return join(errs...)
 }
 
+// checkRecord reads one record once, and ends the hold unless it is ours. It may run
+// beside a renewal.
+func (h *Hold) checkRecord(ctx context.Context, c *claim) error {
+	asked, stored := c.clock.Now(), c.supervision.lastStored()
+	found, err := c.store.read(ctx, h.key)
+	switch {
+	case err != nil:
+		return err
+	case c.owns(found) && stored.outdates(found):
+		c.missed.Store(true)
+		h.end(c.lostToLateWrite())
+	case c.owns(found):
+		c.answers.note(asked, c.clock.Now())
+	default:
+		c.missed.Store(true)
+		h.end(c.lost(found))
+	}
+	return nil
+}
+
 // Unlock implements lock.Hold.
 func (h *Hold) Unlock(ctx context.Context) error {
 	defer h.FinishQueueing()
-	h.turn <- struct{}{}
-	defer func() { <-h.turn }()
+	h.finishing.lock()
+	defer h.finishing.unlock()
 	if h.finished {
 		return nil
 	}
-	return h.release(ctx, h.stop())
+	return h.release(ctx, h.stop(nil))
 }
 
 // end cancels the hold's context, with a loss, errDetached or nil. The first cause is final.
@@ -140,16 +158,14 @@ func (h *Hold) end(cause error) {
 	}
 }
 
-// stop ends the hold's context and its goroutines. It returns the loss, if that came first.
-func (h *Hold) stop() error {
-	h.checkDeadline()
-	h.end(nil)
-	h.background.Wait()
-	for _, c := range h.claims {
-		c.supervised = false // A release renews the record only to remove it safely.
-	}
-	if cause := context.Cause(h.ctx); errors.Is(cause, lock.ErrLost) {
-		return cause
+// stop ends the hold with this cause, unless it has ended, and waits for its goroutines.
+// It returns the loss, if that came first.
+func (h *Hold) stop(cause error) error {
+	h.lease.checkDeadline()
+	h.end(cause)
+	h.lease.awaitEnd()
+	if first := context.Cause(h.ctx); errors.Is(first, lock.ErrLost) {
+		return first
 	}
 	return nil
 }
@@ -169,15 +185,14 @@ func (h *Hold) release(ctx context.Context, lost error) (result error) {
 		}
 	}
 	if failure := join(failures...); failure != nil {
-		return join(lost, h.locker.unknownOutcome(h.key, h.taken.Info.ID, false, failure))
+		return join(lost, h.locker.unknownOutcome(h.key, h.info.ID, false, failure))
 	}
 	h.finished = true
 	if slices.ContainsFunc(h.claims, (*claim).hasWriteInFlight) {
-		return join(lost, h.locker.unknownOutcome(h.key, h.taken.Info.ID, true, errInFlight))
+		return join(lost, h.locker.unknownOutcome(h.key, h.info.ID, true, errInFlight))
 	}
 	return lost
 }
 
-func lostError(url, reason string) error {
-	return fmt.Errorf("%w on %s: %s", lock.ErrLost, url, reason)
-}
+// TookOverMessage is the message that is logged when a Lock replaces an expired lease.
+const TookOverMessage = "took over an expired lease"

@@ -55,6 +55,8 @@ type removal struct {
 	// renewable is set if a renewal may change the record's revision at any moment. A refused
 	// delete then does not show that the record is gone.
 	renewable bool
+	// sealNonce is that of the seal that was sent to replace the record, if any.
+	sealNonce string
 }
 
 // A finder reads the record to remove, and returns its revision, or "" if it is not there.
@@ -152,11 +154,11 @@ func (l *Locker) retryWarning(ctx context.Context, key string) func(error) {
 func (c *claim) release(ctx context.Context, warn func(error)) error {
 	ctx, cancel := context.WithTimeout(retry.Persist(context.WithoutCancel(ctx), warn), cleanUpTimeout)
 	defer cancel()
-	if !c.held() && !c.unsure && !c.removal.uncertain && !c.removal.done {
+	if !c.held() && !c.sent.unsure && !c.removal.uncertain && !c.removal.done {
 		return c.lost(c.seen.Object)
 	}
 	revision := c.revision
-	if c.unsure || c.missed.Load() {
+	if c.sent.unsure || c.missed.Load() {
 		revision = ""
 	}
 	c.removal.renewable = c.hasWriteInFlight()
@@ -166,8 +168,8 @@ func (c *claim) release(ctx context.Context, warn func(error)) error {
 	}
 	if errors.Is(err, lock.ErrNoTable) {
 		// The record went with its table, and no write in flight can bring it back.
-		c.revision, c.unsure, c.seen = "", false, sighting{}
-		clear(c.failed)
+		c.revision, c.sent.unsure, c.seen = "", false, sighting{}
+		clear(c.sent.failed)
 		return lostError(c.url(c.key), "the table "+c.store.Table+" no longer exists")
 	}
 	if err != nil && !errors.Is(err, errNotThere) {

@@ -5,14 +5,14 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"time"
 
+	"github.com/statelock/statelock/internal/record"
 	"github.com/statelock/statelock/internal/retry"
 	"github.com/statelock/statelock/lock"
 )
 
 // maxVanished is how often a store may refuse our write and then show no holder, as it
-// does when the holder has just left. After that the store is called faulty.
+// does when the holder has just released. After that we report the store as faulty.
 const maxVanished = 20
 
 // errInterrupted ends an attempt whose record was removed before the lock was complete.
@@ -21,20 +21,23 @@ var errInterrupted = errors.New("the lock was removed while it was being taken")
 // An acquisition is one Lock call.
 type acquisition struct {
 	*Locker
-	key     string
+	key string
+	// claims has one claim for each store, the lockfile's first.
 	claims  []*claim
 	started retry.Instant
-	wait    time.Duration
-	terms   Terms
-	// marked is set once Terms.TakeOver has changed the operation.
-	marked bool
-	// outlasting is set once Terms.OutlastDead has extended the wait.
-	outlasting bool
+	wait    wait
 	// needSwap is set when the holder will rely on conditional overwrites.
 	needSwap bool
-	// answered is set once a store has answered at all, which shows that its address is
-	// right. announced is set once the wait has been logged, and notified once the observer knows.
-	answered, announced, notified bool
+	// supervisor is zero for a call of the library's.
+	supervisor supervisor
+}
+
+func (l *Locker) newAcquisition(key string, draft record.Record, needSwap bool) *acquisition {
+	a := &acquisition{Locker: l, key: key, started: l.clock.Now(), needSwap: needSwap}
+	for _, s := range l.stores {
+		a.claims = append(a.claims, &claim{Locker: l, store: s, key: key, draft: draft, sent: sentWrites{failed: map[int64]write{}}})
+	}
+	return a
 }
 
 // Lock implements lock.Locker.
@@ -57,22 +60,20 @@ func (l *Locker) acquire(ctx context.Context, key string, req lock.Request, term
 	if err != nil {
 		return nil, err
 	}
-	a := &acquisition{Locker: l, key: key, started: l.clock.Now(), wait: req.Wait, terms: terms, needSwap: needSwap}
-	for _, s := range l.stores {
-		a.claims = append(a.claims, &claim{Locker: l, store: s, key: key, draft: draft, failed: map[int64]write{}})
-	}
+	a := l.newAcquisition(key, draft, needSwap)
+	a.wait.limit, a.supervisor.Terms = req.Wait, terms
 	defer func() {
 		if err != nil {
 			a.notifyGaveUp(ctx, err)
 		}
 	}()
 	if req.Queue && req.Wait > 0 {
-		return a.acquireInTurn(ctx)
+		return a.acquireInQueue(ctx)
 	}
 	if err := a.run(ctx); err != nil {
 		return nil, err
 	}
-	return newHold(ctx, l, a.claims, a.started, terms.Supervised), nil
+	return a.newHold(ctx), nil
 }
 
 // run alternates between attempts and waiting. Between them it holds nothing.
@@ -91,7 +92,7 @@ func (a *acquisition) run(ctx context.Context) error {
 	}
 }
 
-// attempt takes every record in turn. It may fail with some of them taken.
+// attempt takes the records one after the other. It may fail with some of them taken.
 func (a *acquisition) attempt(ctx context.Context) error {
 	for _, c := range a.claims {
 		if err := a.take(ctx, c); err != nil {
@@ -111,11 +112,11 @@ func (a *acquisition) attempt(ctx context.Context) error {
 func (a *acquisition) take(ctx context.Context, c *claim) error {
 	// An unproved store may ignore the create's condition and overwrite someone's lock,
 	// so we read first.
-	mustLook := !c.store.Trusted && !c.store.createProved.Load()
+	mustRead := !c.store.Trusted && !c.store.createProved.Load()
 	budget := a.retry.Start()
 	for vanished := 0; ; {
 		var readErr error
-		if mustLook {
+		if mustRead {
 			// Without s3:ListBucket, S3 answers 403 for a missing key. So after a denied read
 			// we try the create, and its answer tells whether the lock is free.
 			if readErr = c.readBack(ctx); denied(readErr) {
@@ -124,8 +125,8 @@ func (a *acquisition) take(ctx context.Context, c *claim) error {
 				return readErr
 			}
 		}
-		// An earlier write of ours has landed. In the table it counts only if it belongs with
-		// the lockfile that we have now, and not with one of an earlier attempt.
+		// The read may show that an earlier write of ours has landed. In the table that counts
+		// only if it belongs with the lockfile that we have now, and not with an earlier attempt's.
 		if c.held() && sameAttempt(c.current.Record, a.claims[0].current.Record) {
 			return nil
 		}
@@ -150,7 +151,7 @@ func (a *acquisition) take(ctx context.Context, c *claim) error {
 		case !budget.Again(ctx, err):
 			return err
 		}
-		mustLook = true
+		mustRead = true
 	}
 }
 
@@ -178,34 +179,6 @@ func (a *acquisition) noHolderError(c *claim, readErr error) error {
 		lock.ErrUnsafeStore, c.store.Kind, a.url(a.key), maxVanished)
 }
 
-// renewIfStale renews the records if one has used up half its lease already, as happens
-// when a write lands late. A hold must not begin with a lease that is nearly over.
-func (a *acquisition) renewIfStale(ctx context.Context) error {
-	for range 3 {
-		if !slices.ContainsFunc(a.claims, func(c *claim) bool { return c.stale() || c.hasOldOperation() }) {
-			return nil
-		}
-		// Renew both, the lockfile first. A waiter that saw the lockfile expire takes the
-		// table's record for expired too, until that is written again.
-		for _, c := range a.claims {
-			if err := c.refresh(ctx); err != nil {
-				return err
-			}
-		}
-	}
-	return fmt.Errorf("the store answers too slowly for a lease of %v on %s: ask for a longer one",
-		a.claims[0].draft.Lease, a.url(a.key))
-}
-
-// refresh rewrites a record of an attempt that is not complete yet.
-func (c *claim) refresh(ctx context.Context) error {
-	err := retry.Run(ctx, c.retry, func() error { return c.renew(ctx, c.draft.Lease) })
-	if errors.Is(err, lock.ErrLost) {
-		return errInterrupted
-	}
-	return err
-}
-
 // rollBack removes the records of a failed attempt. If it returns an error, the Lock call
 // must end. That includes a delete with no answer from a store that is not trusted, since
 // it could arrive late and remove the record of the next attempt.
@@ -216,7 +189,7 @@ func (a *acquisition) rollBack(ctx context.Context) error {
 	var errs []error
 	deleteInFlight, warn := false, a.retryWarning(ctx, a.key)
 	for _, c := range slices.Backward(a.claims) {
-		if c.held() || c.unsure {
+		if c.held() || c.sent.unsure {
 			if err := c.release(ctx, warn); !errors.Is(err, lock.ErrLost) {
 				errs = append(errs, err)
 			}
@@ -237,7 +210,7 @@ func (a *acquisition) rollBack(ctx context.Context) error {
 // the wait, and returns an unknown outcome if one is still in flight.
 func (a *acquisition) giveUp(ctx context.Context) error {
 	for _, c := range a.claims {
-		c.unsure = c.unsure || c.hasWriteInFlight()
+		c.sent.unsure = c.sent.unsure || c.hasWriteInFlight()
 	}
 	if err := a.rollBack(ctx); err != nil {
 		return err

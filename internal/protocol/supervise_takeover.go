@@ -10,9 +10,6 @@ import (
 	"github.com/statelock/statelock/lock"
 )
 
-// TookOverMessage is the message that is logged when a Lock replaces an expired lease.
-const TookOverMessage = "took over an expired lease"
-
 // Terms are what a caller inside this module may ask of a lock beyond a [lock.Request].
 type Terms struct {
 	// Supervised is for a holder that calls [Hold.Confirm] before each write. A lease
@@ -25,8 +22,8 @@ type Terms struct {
 	// replaces the request's in every record that the call writes from then on. The answer
 	// for a lockfile covers the table's half of the same lock, so no lock is left half taken.
 	//
-	// If the call fails after it has written such an operation over a dead record, it leaves
-	// its lease to expire, and the error is a *lock.UnknownOutcomeError.
+	// If a call with a lease fails after it has written such an operation over a dead record,
+	// it leaves its own record to expire, and the error is a *lock.UnknownOutcomeError.
 	TakeOver func(dead lock.Record) (operation string, err error)
 	// Abandoned, if set, reports whether the holder of a statelock record is known to be
 	// dead. The record then counts as expired, whether or not it has a lease. Abandoned is
@@ -36,6 +33,14 @@ type Terms struct {
 	// the way has a lease that this call has not seen renewed. If it returns true, the call waits
 	// on, with no message, until the lease is renewed or the lock can be taken.
 	OutlastDead func(holder lock.Record) bool
+}
+
+// A supervisor is the Terms of one Lock call, and what has come of them.
+type supervisor struct {
+	Terms
+	// marked is set once TakeOver has changed the operation, and outlasting once OutlastDead
+	// has extended the wait.
+	marked, outlasting bool
 }
 
 // LockOn is Lock on the given terms.
@@ -50,12 +55,12 @@ func (e vetoError) Unwrap() error { return e.error }
 
 // askToTakeOver has TakeOver approve the next write of c, if that replaces another's record.
 func (a *acquisition) askToTakeOver(ctx context.Context, c *claim) error {
-	if a.terms.TakeOver == nil || !c.seen.Exists() || c.owns(c.seen.Object) {
+	if a.supervisor.TakeOver == nil || !c.seen.Exists() || c.owns(c.seen.Object) {
 		return nil
 	}
 	lockfile := a.claims[0]
 	if !lockfile.held() || !sameAttempt(lockfile.current.replaced.Record, c.seen.Record) {
-		operation, err := a.terms.TakeOver(describeExpired(c.store, c.seen.Object))
+		operation, err := a.supervisor.TakeOver(describeExpired(c.store, c.seen.Object))
 		if err == nil && operation != "" {
 			err = a.setOperation(operation)
 		}
@@ -79,7 +84,7 @@ func (a *acquisition) setOperation(operation string) error {
 	for _, c := range a.claims {
 		c.draft = draft
 	}
-	a.marked = true
+	a.supervisor.marked = true
 	return nil
 }
 
@@ -88,11 +93,11 @@ var errMarkLeft = errors.New("it replaced the lock of a run that did not finish,
 // mustLeaveMark reports whether a record of ours may have replaced a dead one, and carries
 // the operation that says so. A roll-back would remove the last trace of that holder.
 func (a *acquisition) mustLeaveMark() bool {
-	return a.marked && a.claims[0].draft.Lease > 0 && slices.ContainsFunc(a.claims, func(c *claim) bool {
+	return a.supervisor.marked && a.claims[0].draft.Lease > 0 && slices.ContainsFunc(a.claims, func(c *claim) bool {
 		if c.held() {
 			return c.current.replaced.Exists()
 		}
-		return c.unsure && c.seen.Exists()
+		return c.sent.unsure && c.seen.Exists()
 	})
 }
 
@@ -103,7 +108,7 @@ func (c *claim) hasOldOperation() bool {
 
 // abandoned reports whether the caller knows that the holder whom c last saw is dead.
 func (a *acquisition) abandoned(c *claim) bool {
-	return a.terms.Abandoned != nil && c.seen.Nonce != "" && !c.seen.Seal && a.terms.Abandoned(describe(c.store, c.seen.Object))
+	return a.supervisor.Abandoned != nil && c.seen.Nonce != "" && !c.seen.Seal && a.supervisor.Abandoned(describe(c.store, c.seen.Object))
 }
 
 // outlastMargin is added to a lease that is waited out. It covers the last reads, and a queue.
@@ -128,8 +133,8 @@ func (a *acquisition) silentHolder() (holder lock.Record, silent bool) {
 // whether to wait on for a holder that may be dead.
 func (a *acquisition) outlast() bool {
 	holder, silent := a.silentHolder()
-	if silent && !a.outlasting && a.terms.OutlastDead != nil && a.terms.OutlastDead(holder) {
-		a.outlasting, a.wait = true, a.clock.Now().AtLeastSince(a.started)+holder.Lease+outlastMargin
+	if silent && !a.supervisor.outlasting && a.supervisor.OutlastDead != nil && a.supervisor.OutlastDead(holder) {
+		a.supervisor.outlasting, a.wait.limit = true, a.clock.Now().AtLeastSince(a.started)+holder.Lease+outlastMargin
 	}
 	return silent && a.remaining() > 0
 }

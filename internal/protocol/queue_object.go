@@ -15,7 +15,7 @@ const (
 	queueTimeout = 3 * time.Second
 	// queueOutage is how long a queue's requests may keep failing before the call does without it.
 	queueOutage = 4 * time.Second
-	// leaveTimeout bounds the leaving of a queue. An entry that stays is removed as a dead waiter's is.
+	// leaveTimeout bounds the leaving of a queue. If our entry stays, another waiter evicts it.
 	leaveTimeout = 3 * time.Second
 )
 
@@ -76,8 +76,8 @@ type queueView struct {
 	waiters  []record.Waiter
 	revision string
 	serial   int64
-	// served is the nonce of the latest other call that was seen to have the lock. It waits
-	// no more, even if it has not left the queue yet.
+	// served is the nonce of the latest other call that was seen to have the lock. It is no
+	// longer a waiter, even if it has not left the queue yet.
 	served string
 	// mayBeListed is set by our first write, and wasListed once we have been seen in the queue.
 	mayBeListed, wasListed bool
@@ -106,8 +106,8 @@ func (q *queueView) split() (ahead, behind []record.Waiter, listed bool) {
 	return waiting[:i], waiting[i:], false
 }
 
-// follows reports whether our place is after w. One that comes back cannot go by the numbers,
-// which start again whenever the queue empties.
+// follows reports whether our place is after w. A waiter that comes back after an eviction
+// cannot use the numbers, since they start again whenever the queue empties.
 func (q *queueView) follows(w record.Waiter) bool {
 	if q.wasListed {
 		return q.wasAhead[w.Nonce]
@@ -235,7 +235,7 @@ func (q *queueView) leave(ctx context.Context) {
 				return
 			}
 		}
-		// Others wait for this write, so it backs off less than theirs do.
+		// Other waiters are held up until this write lands, so its pauses stay short.
 		if q.locker.clock.Sleep(ctx, q.backOff(min(tries, 1))) != nil {
 			return
 		}

@@ -44,17 +44,14 @@ func (l *Locker) Resume(ctx context.Context, key string, req lock.Request) (*Hol
 	if err != nil {
 		return nil, err
 	}
-	r := resumption{&acquisition{Locker: l, key: key, started: l.clock.Now(), needSwap: true}, make([]record.Record, len(l.stores))}
-	for _, s := range l.stores {
-		r.claims = append(r.claims, &claim{Locker: l, store: s, key: key, draft: draft, failed: map[int64]write{}})
-	}
+	r := resumption{l.newAcquisition(key, draft, true), make([]record.Record, len(l.stores))}
 	if err := r.find(ctx); err != nil {
 		return nil, err
 	}
 	if err := r.swapAll(ctx); err != nil {
 		return nil, r.fail(ctx, retry.WithCause(ctx, err))
 	}
-	return newHold(ctx, l, r.claims, r.started, false), nil
+	return r.newHold(ctx), nil
 }
 
 // ResumeHold is Resume for the public Lockers, which return the interface.
@@ -120,7 +117,7 @@ func (r resumption) swap(ctx context.Context, c *claim) error {
 			return fmt.Errorf("%w: %s refused %d times to replace the lock on %s, each time just after it had shown it",
 				lock.ErrUnsafeStore, c.store.Kind, refusals, r.url(r.key))
 		}
-		c.serial = max(c.serial, c.seen.Serial) // A guest takes a lower serial for a late write.
+		c.sent.serial = max(c.sent.serial, c.seen.Serial) // A guest takes a lower serial for a late write.
 		switch err := c.put(ctx, write{Record: c.draft, ifRevision: c.seen.Revision}, writeTimeout); {
 		case err == nil:
 			return nil
@@ -172,7 +169,7 @@ func (r resumption) fail(ctx context.Context, cause error) error {
 			return lost
 		}
 	}
-	if slices.ContainsFunc(r.claims, func(c *claim) bool { return c.current.Nonce != "" || c.unsure || c.hasWriteInFlight() }) {
+	if slices.ContainsFunc(r.claims, func(c *claim) bool { return c.current.Nonce != "" || c.sent.unsure || c.hasWriteInFlight() }) {
 		return r.unknownOutcome(r.key, r.id(), false, fmt.Errorf("it was not resumed, and can be tried again: %w", cause))
 	}
 	return cause
@@ -185,7 +182,7 @@ func (c *claim) mayRecreate() bool { return !c.store.Trusted && c.hasWriteInFlig
 func (r resumption) notThere(c *claim) error {
 	found := "has no lock"
 	if c.seen.Exists() {
-		// The holder is only text here: the error must not match ErrHeld.
+		// The HeldError is quoted and not wrapped, since this error must not match ErrHeld.
 		found = "shows that " + (&lock.HeldError{Entry: r.entry(r.key, describe(c.store, c.seen.Object))}).Error()
 	}
 	return lostError(r.url(r.key), fmt.Sprintf("the lock with ID %s cannot be resumed, since %s %s", text.Escape(r.id()), c.store.Kind, found))
@@ -205,17 +202,14 @@ func (r resumption) halfLeft(missing *claim) error {
 // is over already it returns lock.ErrLost, and Unlock is still due.
 func (h *Hold) Detach() error {
 	defer h.FinishQueueing()
-	h.turn <- struct{}{}
-	defer func() { <-h.turn }()
-	h.checkDeadline()
-	h.end(errDetached)
-	h.background.Wait()
-	if !errors.Is(context.Cause(h.ctx), errDetached) {
+	h.finishing.lock()
+	defer h.finishing.unlock()
+	if h.stop(errDetached) != nil || !errors.Is(context.Cause(h.ctx), errDetached) {
 		return h.Err()
 	}
 	if !h.finished && slices.ContainsFunc(h.claims, (*claim).mayRecreate) {
 		h.locker.log.WarnContext(h.ctx, "a renewal got no answer; if it arrives after the lock's release, it brings the lock back",
-			"state", h.locker.url(h.key), "id", h.taken.Info.ID)
+			"state", h.locker.url(h.key), "id", h.info.ID)
 	}
 	h.finished = true
 	h.notifyEnd(h.ctx, errDetached)

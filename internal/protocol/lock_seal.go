@@ -26,12 +26,12 @@ func (h *Hold) Seal(ctx context.Context) error {
 		return fmt.Errorf("%w: sealing needs both the lockfile and the table", lock.ErrInvalid)
 	}
 	checked := h.Check(ctx)
-	h.turn <- struct{}{}
-	defer func() { <-h.turn }()
+	h.finishing.lock()
+	defer h.finishing.unlock()
 	if h.finished {
 		return h.Err()
 	}
-	lost := h.stop()
+	lost := h.stop(nil)
 	if lost != nil {
 		return h.release(ctx, lost)
 	}
@@ -54,13 +54,13 @@ func (h *Hold) Seal(ctx context.Context) error {
 	return err
 }
 
-func (c *claim) sawOwnSeal() bool { return c.seen.Seal && c.seen.Nonce == c.sealNonce }
+func (c *claim) sawOwnSeal() bool { return c.seen.Seal && c.seen.Nonce == c.removal.sealNonce }
 
 // seal swaps our record for a seal, which has its own nonce so that no delete
 // meant for the hold can remove it.
 func (c *claim) seal(ctx context.Context) error {
-	c.sealNonce = uuid.NewString()
-	seal := record.Record{Info: c.current.Info, Nonce: c.sealNonce, Seal: true}
+	c.removal.sealNonce = uuid.NewString()
+	seal := record.Record{Info: c.current.Info, Nonce: c.removal.sealNonce, Seal: true}
 	seal.Info.ID, seal.Info.Operation, seal.Info.Info = uuid.NewString(), SealOperation, sealAdvice
 	unknown := func(cause error) error {
 		return fmt.Errorf("%w: %s may or may not be sealed: %w", lock.ErrUnknownOutcome, c.url(c.key), cause)

@@ -210,12 +210,12 @@ func TestKeysThatHangDoNotStarveTheLockersOtherLeases(t *testing.T) {
 	})
 }
 
-func TestUnlockDoesNotWaitForATurnToRenew(t *testing.T) {
+func TestUnlockDoesNotWaitForASlotToRenew(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		l := New(newTimedStore(always(hangs)), Options{})
 		takeLeases(t, l, "busy", maxRenewals, time.Minute)
 		time.Sleep(20*time.Second + time.Millisecond)
-		// With more leases than turns, its renewal is due within a third of its lease.
+		// With more leases than slots, its renewal is due within a third of its lease.
 		waiting := takeLeases(t, l, "waiting", 1, 6*time.Second)[0]
 		time.Sleep(3 * time.Second)
 		start := time.Now()
@@ -250,7 +250,7 @@ func TestASupervisedLeaseThatLapsedInTheLineIsRevived(t *testing.T) {
 }
 
 // 48 renewals in 3 s can keep 800 leases alive. Serving the nearest deadline at any
-// price would spend every turn on a lease that is lost before its renewal is answered.
+// price would spend every slot on a lease that is lost before its renewal is answered.
 func TestAnOverloadedLockerLosesOnlyTheLeasesThatItCannotKeep(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		holds := takeLeases(t, New(newTimedStore(always(3*time.Second)), Options{}), "state", 1000, time.Minute)

@@ -13,25 +13,25 @@ import (
 )
 
 const (
-	// headPatience is how long the head may leave a free lock untaken before the second removes it.
+	// headPatience is how long the head may leave a free lock untaken before the second evicts it.
 	headPatience = 2 * time.Second
-	// linePatience is how long one further back waits before it removes all who are ahead.
-	// A live second acts sooner.
+	// linePatience is how long one further back waits before it evicts all who are ahead.
+	// The second in the queue, if it is alive, acts sooner.
 	linePatience = 2 * headPatience
 	// passesPerPlace is how many other holders may get in before one head, for each place ahead
-	// of a waiter, until that waiter removes all who are ahead. Clients that do not queue can
+	// of a waiter, until that waiter evicts all who are ahead. Clients that do not queue can
 	// keep the lock so busy that a dead head never leaves it free for long.
 	passesPerPlace = 2
-	// returnTime is enough for a live waiter to find that it was removed, and to come back.
+	// returnTime is enough for a live waiter to find that it was evicted, and to come back.
 	returnTime = longestQueuePause + 300*time.Millisecond
 	// maxOvertime is how far past its wait a call may go while the lock is free and others
-	// are ahead. It is enough to see one of them take the lock, or to remove them all.
+	// are ahead. It is enough to see one of them take the lock, or to evict them all.
 	maxOvertime = 10 * time.Second
 	// maxNamed is how many of those ahead a message names.
 	maxNamed = 3
 )
 
-// A waiter is a Lock call that takes its turn. It decides only when to make an attempt.
+// A waiter is a Lock call that waits in the queue. It decides only when to make an attempt.
 // The attempt is the same as without a queue, so nothing here can break a promise.
 type waiter struct {
 	*acquisition
@@ -47,12 +47,12 @@ type waiter struct {
 	idleHead  string
 	idleSince retry.Instant
 	passes    passes
-	// yieldedAt is when those ahead were dropped from the queue, alive or not. It is nil if they never were.
-	yieldedAt *retry.Instant
+	// evictedAt is when waiters ahead of us, who may be alive, were last evicted. It is nil if none were.
+	evictedAt *retry.Instant
 	// failedWrites counts the writes to the queue that have failed in a row.
 	failedWrites int
-	// saidPlace is the place that was last logged, counted from 1.
-	saidPlace int
+	// loggedPlace is the place that was last logged, counted from 1.
+	loggedPlace int
 }
 
 // passes counts how often the lock has changed hands under one head.
@@ -63,16 +63,16 @@ type passes struct {
 	count  int
 }
 
-// acquireInTurn takes the lock for a call that queues. It leaves the queue while it holds
+// acquireInQueue takes the lock for a call that queues. It leaves the queue while it holds
 // the lock, so that a slow queue delays neither the holder's work nor its renewals.
-func (a *acquisition) acquireInTurn(ctx context.Context) (*Hold, error) {
+func (a *acquisition) acquireInQueue(ctx context.Context) (*Hold, error) {
 	queue := &queueView{locker: a.Locker, key: a.key, me: a.claims[0].draft.Waiter(a.started.Wall), wasAhead: map[string]bool{}}
 	w := &waiter{acquisition: a, queue: queue}
 	if err := w.waitInQueue(ctx); err != nil {
 		queue.leave(ctx)
 		return nil, err
 	}
-	hold := newHold(ctx, a.Locker, a.claims, a.started, a.terms.Supervised)
+	hold := a.newHold(ctx)
 	hold.leavingQueue.Go(func() { queue.leave(ctx) })
 	return hold, nil
 }
@@ -117,20 +117,20 @@ func (w *waiter) waitInQueue(ctx context.Context) error {
 // mayTry reports whether to make an attempt on a lock that looks free.
 func (w *waiter) mayTry() bool {
 	if slices.ContainsFunc(w.claims, (*claim).held) || w.remaining() < -maxOvertime {
-		return true // A late write of ours must be completed, and a wait must end.
+		return true // Either a late write of ours has landed, or the wait is long over.
 	}
-	return len(w.ahead) == 0 && (w.yieldedAt == nil || w.queueRead.AtLeastSince(*w.yieldedAt) >= returnTime)
+	return len(w.ahead) == 0 && (w.evictedAt == nil || w.queueRead.AtLeastSince(*w.evictedAt) >= returnTime)
 }
 
 // readRound reads the queue and the lock, as far as each is due, and returns what poll does.
 func (w *waiter) readRound(ctx context.Context) (failure error) {
 	if w.queue.unusable != nil {
-		return w.poll(ctx) // The plain wait must not go by a read from before the queue's failure.
+		return w.poll(ctx) // The plain wait that follows needs a fresh read.
 	}
 	sent := w.clock.Now()
 	if w.queueFresh = w.queueIsDue() && w.queue.read(ctx); w.queueFresh {
 		w.queueRead = sent
-		w.noteRemoval()
+		w.noteEviction()
 		w.notePlace()
 	}
 	if w.free = false; w.lockIsDue() {
@@ -143,28 +143,29 @@ func (w *waiter) readRound(ctx context.Context) (failure error) {
 	return failure
 }
 
-// queueIsDue spares the head most reads. It needs the queue only to see that it is still
-// listed, and that no one has come back to a place before it.
+// queueIsDue reports whether to read the queue in this round. The head seldom does: it needs
+// the queue only to see that it is still listed, and that no one has come back to a place before it.
 func (w *waiter) queueIsDue() bool {
 	return len(w.ahead) > 0 || w.queue.failures > 0 || w.since(w.queueRead) >= longestQueuePause-headPause ||
-		w.yieldedAt != nil && w.queueRead.AtLeastSince(*w.yieldedAt) < returnTime
+		w.evictedAt != nil && w.queueRead.AtLeastSince(*w.evictedAt) < returnTime
 }
 
-// lockIsDue spares the others most reads. While the queue moves, the lock tells them nothing new.
+// lockIsDue reports whether to read the lock in this round. Waiters behind the head skip that
+// while the queue moves, since the lock would tell them nothing new.
 func (w *waiter) lockIsDue() bool {
 	return len(w.ahead) == 0 || w.since(w.pace.movedAt) >= stalledAfter || w.remaining() <= 0 ||
 		slices.ContainsFunc(w.claims, (*claim).hasWriteInFlight)
 }
 
-// noteRemoval gives way if we were dropped from the queue. Those ahead may have been too.
-func (w *waiter) noteRemoval() {
+// noteEviction gives way if we were evicted, since the waiters ahead may have been too.
+func (w *waiter) noteEviction() {
 	if _, _, listed := w.queue.split(); !listed && w.queue.wasListed && len(w.ahead) > 0 {
-		w.yieldedAt = new(w.clock.Now())
-		w.ahead = nil // That they are gone says nothing of the queue's pace.
+		w.evictedAt = new(w.clock.Now())
+		w.ahead = nil // Do not count them when estimating the queue's speed.
 	}
 }
 
-// noteHolder notes another call that has the whole lock.
+// noteHolder stops counting the lock's holder as a waiter, even if it is still in the queue.
 func (w *waiter) noteHolder() {
 	nonce := w.claims[0].seen.Nonce
 	if nonce != "" && nonce != w.queue.me.Nonce && nonce == w.claims[len(w.claims)-1].seen.Nonce {
@@ -208,7 +209,7 @@ func (w *waiter) passedOver() bool {
 	return len(w.ahead) > 0 && w.ahead[0].Nonce == w.passes.head && w.passes.count >= passesPerPlace*len(w.ahead)
 }
 
-// patience is how long those ahead may be idle before we remove them.
+// patience is how long those ahead may be idle before we evict them.
 func (w *waiter) patience() time.Duration {
 	if len(w.ahead) == 1 {
 		return headPatience
@@ -216,44 +217,45 @@ func (w *waiter) patience() time.Duration {
 	return linePatience
 }
 
-// keepPlace joins the queue if we are not in it, and removes those ahead if they are idle or passed over.
+// keepPlace joins the queue if we are not in it, and evicts those ahead if they are idle or passed over.
 func (w *waiter) keepPlace(ctx context.Context) {
 	if !w.queueFresh || ctx.Err() != nil {
 		return
 	}
 	ahead, behind, listed := w.queue.split()
 	idle := w.idleHead != "" && w.queueRead.AtLeastSince(w.idleSince) >= w.patience()
-	removing := idle || w.passedOver()
-	if removing {
+	evicting := idle || w.passedOver()
+	if evicting {
 		ahead = nil
 	}
-	if (removing || !listed) && !w.queue.write(ctx, w.queue.between(ahead, behind)) {
+	if (evicting || !listed) && !w.queue.write(ctx, w.queue.between(ahead, behind)) {
 		w.failedWrites++
 		return
 	}
-	if removing {
-		w.noteRemoved(ctx, idle)
+	if evicting {
+		w.afterEvicting(ctx, idle)
 	}
 	w.ahead, w.failedWrites = ahead, 0
-	w.sayPlace(ctx)
+	w.logPlace(ctx)
 }
 
-// noteRemoved follows our removal of all who were ahead. It gives way unless all are known to be idle.
-func (w *waiter) noteRemoved(ctx context.Context, headIdle bool) {
+// afterEvicting follows our eviction of all who were ahead. Some may be alive, so we give them
+// time to come back, unless the only one was seen to be idle.
+func (w *waiter) afterEvicting(ctx context.Context, headIdle bool) {
 	message := "removed idle waiters from the queue"
 	if !headIdle {
 		message = "removed waiters that keep missing their turn; any that are alive will come back"
 	}
 	w.log.InfoContext(ctx, message, "removed", nameWaiters(w.ahead))
 	if !headIdle || len(w.ahead) > 1 {
-		w.yieldedAt = new(w.clock.Now())
+		w.evictedAt = new(w.clock.Now())
 	}
 	w.idleHead, w.passes = "", passes{}
 }
 
-func (w *waiter) sayPlace(ctx context.Context) {
-	if place := len(w.ahead) + 1; place != w.saidPlace {
-		w.saidPlace = place
+func (w *waiter) logPlace(ctx context.Context) {
+	if place := len(w.ahead) + 1; place != w.loggedPlace {
+		w.loggedPlace = place
 		w.notifyWaiting(ctx, nil)
 		w.log.InfoContext(ctx, "waiting in the queue", "place", place, "ahead", nameWaiters(w.ahead))
 	}

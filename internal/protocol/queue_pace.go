@@ -19,12 +19,12 @@ const (
 	// stalledAfter is how long the queue must stand still before those behind the head read the lock too.
 	stalledAfter = 500 * time.Millisecond
 
-	// guessedTurn stands for the length of a turn until one has been measured, and slowTurn
-	// for any that is longer.
-	guessedTurn = 100 * time.Millisecond
-	slowTurn    = headReadsPerTurn * headPause
-	// headReadsPerTurn sets what a hand-off may cost: on average, half of a turn divided by this.
-	headReadsPerTurn = 8
+	// guessedHold is how long each waiter is assumed to hold the lock, until that has been
+	// measured. slowHold caps the estimate.
+	guessedHold = 100 * time.Millisecond
+	slowHold    = headReadsPerHold * headPause
+	// headReadsPerHold is how often the head reads the lock during one hold of the usual length.
+	headReadsPerHold = 8
 	// sleptShare is the part of its expected wait for which any other waiter sleeps. More saves
 	// few reads, and has waiters sleep through the start of their turn.
 	sleptShare = 0.6
@@ -32,37 +32,38 @@ const (
 
 // A pace measures how fast a queue moves, so that a waiter reads often only when its turn is near.
 type pace struct {
-	// turn is the recent time for one place, or zero if the queue has not been seen to move.
-	turn    time.Duration
+	// hold is how long the queue has lately taken to move by one place, or zero if it has not moved.
+	hold    time.Duration
 	movedAt retry.Instant
 }
 
-// note takes in a read that found the waiter so many places further on.
+// note updates the estimate from a read that found the waiter so many places further on.
 func (p *pace) note(places int, now retry.Instant) {
 	if places <= 0 {
 		return
 	}
-	turn := min(now.AtLeastSince(p.movedAt)/time.Duration(places), slowTurn)
-	if p.turn > 0 {
-		// Believe a fast turn at once. Waiters who expect slow ones oversleep, and so cause them.
-		turn = min(turn, (p.turn+turn)/2)
+	hold := min(now.AtLeastSince(p.movedAt)/time.Duration(places), slowHold)
+	if p.hold > 0 {
+		// Lower the estimate at once, and raise it slowly. Waiters who expect a slow queue
+		// oversleep, and so make it slow.
+		hold = min(hold, (p.hold+hold)/2)
 	}
-	p.turn, p.movedAt = turn, now
+	p.hold, p.movedAt = hold, now
 }
 
 // pause returns how long a waiter with so many ahead of it may sleep. alone says that no
 // one else is known to wait.
 func (p *pace) pause(ahead int, alone bool, clock retry.Clock) time.Duration {
-	turn := cmp.Or(p.turn, guessedTurn)
-	if p.turn == 0 && alone {
-		turn = slowTurn
+	hold := cmp.Or(p.hold, guessedHold)
+	if p.hold == 0 && alone {
+		hold = slowHold
 	}
-	turn = min(max(turn, clock.Now().AtLeastSince(p.movedAt)), slowTurn)
+	hold = min(max(hold, clock.Now().AtLeastSince(p.movedAt)), slowHold)
 
-	pause := min(turn/headReadsPerTurn, headPause)
+	pause := min(hold/headReadsPerHold, headPause)
 	if ahead > 0 {
-		// The present turn is half over, on average.
-		pause = min(time.Duration(float64(turn)*(float64(ahead)-0.5)*sleptShare), longestQueuePause)
+		// The present hold is half over, on average.
+		pause = min(time.Duration(float64(hold)*(float64(ahead)-0.5)*sleptShare), longestQueuePause)
 	}
 	pause = max(pause, shortestQueuePause)
 	return clock.Between(pause*7/8, pause)

@@ -5,9 +5,6 @@ package sim
 import (
 	"encoding/json"
 	"fmt"
-	"go/ast"
-	"go/parser"
-	"go/token"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -19,52 +16,22 @@ import (
 // A build takes seconds, so one program has all the mutants. This variable names the one that is on.
 const mutantVariable = "STATELOCK_MUTANT"
 
-// A branch is code to insert at the start of a function. If its mutant is on, it runs a
-// changed copy of that function's body and returns.
-type branch struct {
-	path, source string
-	offset       int
-	code         string
-}
-
-// branch fails the test unless the mutant's old text is there once, as code in a function.
-func (m mutant) branch(t *testing.T) branch {
-	t.Helper()
-	path, err := filepath.Abs(filepath.Join("..", "..", "internal", m.file))
-	if err != nil {
-		t.Fatal(err)
+func TestRemovingASafeguardIsCaught(t *testing.T) {
+	program := buildWithMutants(t)
+	for _, m := range mutants {
+		t.Run(m.name, func(t *testing.T) {
+			cmd := exec.CommandContext(t.Context(), program, "-test.run", "^"+m.test+"$", "-test.timeout", "10m", "-promise", string(m.breaks))
+			cmd.Env = append(os.Environ(), mutantVariable+"="+m.name)
+			out, err := cmd.CombinedOutput()
+			for line := range strings.Lines(string(out)) {
+				if err != nil && strings.Contains(line, "broke "+string(m.breaks)+":") {
+					t.Log(strings.TrimSpace(line))
+					return
+				}
+			}
+			t.Errorf("%s did not find a breach of %s (%v):\n%s", m.test, m.breaks, err, out)
+		})
 	}
-	content, err := os.ReadFile(path)
-	if err != nil {
-		t.Fatal(err)
-	}
-	source := string(content)
-	if n := strings.Count(source, m.old); n != 1 {
-		t.Fatalf("%q stands %d times in internal/%s, not once: bring this mutant up to date", m.old, n, m.file)
-	}
-	before, _, _ := strings.Cut(source, m.old)
-	if line := before[strings.LastIndex(before, "\n")+1:]; strings.Contains(line, "//") {
-		t.Fatalf("%q stands only in a comment of internal/%s: bring this mutant up to date", m.old, m.file)
-	}
-	file, err := parser.ParseFile(token.NewFileSet(), path, source, 0)
-	if err != nil {
-		t.Fatal(err)
-	}
-	offset := func(p token.Pos) int { return int(p - file.FileStart) }
-	for _, declaration := range file.Decls {
-		f, ok := declaration.(*ast.FuncDecl)
-		if !ok || len(before) < offset(f.Body.Pos()) || len(before) >= offset(f.End()) {
-			continue
-		}
-		resultsAndBody := strings.Replace(source[offset(f.Type.Params.End()):offset(f.End())], m.old, m.new, 1)
-		call := "return func() " + resultsAndBody + "()"
-		if f.Type.Results == nil {
-			call = "func() " + resultsAndBody + "(); return"
-		}
-		return branch{path, source, offset(f.Body.Lbrace) + 1, fmt.Sprintf("if mutantOn == %q { %s };", m.name, call)}
-	}
-	t.Fatalf("%q stands in no function of internal/%s: bring this mutant up to date", m.old, m.file)
-	return branch{}
 }
 
 // mutatedFiles returns the text of each file that the mutants change or add, by its path.

@@ -33,7 +33,7 @@ func (a *acquisition) prove(ctx context.Context, c *claim) error {
 	tookOver := c.current.replaced.Nonce != ""
 	if (a.needSwap || tookOver) && !c.store.swapProved.Load() {
 		// The true condition goes first, because it finds out whether the store wants ETags
-		// quoted. A store that refuses the spelling would seem to pass the false one.
+		// quoted. A store that refuses our form of ETag would seem to pass the false one.
 		if err := c.expectAcceptance(ctx); err != nil {
 			return err
 		}

@@ -5,7 +5,6 @@ import (
 
 	"github.com/statelock/statelock/internal/record"
 	"github.com/statelock/statelock/internal/retry"
-	"github.com/statelock/statelock/lock"
 )
 
 // storeClockMargin covers the rounding of the store's two times to whole seconds.
@@ -51,26 +50,20 @@ func expiredByStoreClock(o Object) bool {
 	return o.Lease > 0 && hasStoreClock(o) && o.ReadAt.Sub(o.Modified) >= o.Lease+storeClockMargin
 }
 
-// An attemptID tells which try of which Lock call wrote a record. The nonce is not
-// enough: a call whose lockfile expired during one try can win the lock with the next.
-type attemptID struct {
-	nonce   string
-	created int64
+// expired reports whether the record that c last saw may be taken over. The table has no
+// clock, so its record also counts as expired if the lockfile of the same attempt has.
+func (a *acquisition) expired(c *claim) bool {
+	if c.seen.expired || a.abandoned(c) {
+		return true
+	}
+	lockfile := a.claims[0]
+	if c == lockfile || c.seen.Lease == 0 {
+		return false
+	}
+	if lockfile.held() {
+		// We have replaced that lockfile. This shows that its holder is gone only while our own
+		// lease is fresh: later on, that holder may have taken the lockfile back.
+		return !lockfile.stale() && sameAttempt(lockfile.current.replaced.Record, c.seen.Record)
+	}
+	return lockfile.seen.expired && sameAttempt(lockfile.seen.Record, c.seen.Record)
 }
-
-func attemptOf(nonce string, info lock.Info) attemptID {
-	return attemptID{nonce, info.Created.UnixNano()}
-}
-
-// sameAttempt reports whether two records are halves of one lock.
-func sameAttempt(a, b record.Record) bool {
-	return attemptOf(a.Nonce, a.Info) == attemptOf(b.Nonce, b.Info)
-}
-
-// holderShare is the part of a lease for which its holder relies on it. The last
-// sixth is the margin for clocks that run at different rates, and for stopping.
-func holderShare(lease time.Duration) time.Duration { return lease - lease/6 }
-
-// stale reports whether our record has used up over half its lease. It is then renewed
-// before a hold begins with it, and before a delete that may ignore its condition.
-func (c *claim) stale() bool { return c.current.Lease > 0 && c.age() > c.current.Lease/2 }

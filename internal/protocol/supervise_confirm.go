@@ -4,61 +4,50 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"math"
 	"sync"
 	"time"
 
 	"github.com/statelock/statelock/internal/retry"
 )
 
-// freshFor is how long after a request was sent its answer confirms a hold.
+// freshFor is how long a confirmation is valid, from when its request was sent.
 const freshFor = time.Second
 
-// TimeLeft is how long the holder may still rely on its lease, and zero or less
-// while it has lapsed. Without a lease it is the longest Duration. It sends no request.
-func (h *Hold) TimeLeft() time.Duration {
-	status := h.status.get()
-	if h.taken.Lease == 0 || status.suspended() {
-		return math.MaxInt64
-	}
-	return holderShare(h.taken.Lease) - h.locker.clock.Now().AtMostSince(status.renewed)
-}
-
 // Confirm returns nil only while the lease has time left, and every store has shown
-// or accepted our record in a request that was sent within the last second. Where
-// round trips keep taking over half a second, two of them stand for that second.
+// or accepted our record in a request that was sent within the last second. On a
+// slow store a confirmation is valid for two round trips instead, up to 10 seconds.
 //
 // While that is so, it sends nothing. Otherwise it asks the stores, once for all
 // callers, and waits through passing failures until the hold is confirmed or lost, or ctx ends.
 // A refusal that will not pass is returned at once: that of a read, or that of a renewal
 // once the lease has lapsed. It is no loss, and a later Confirm may succeed.
 func (h *Hold) Confirm(ctx context.Context) error {
-	var trouble error
+	var failure error
 	for {
 		// Taken first, so that a renewal just after the test is not missed.
-		status := h.status.get()
+		status := h.leaseStatus()
 		confirmed := h.confirmed()
 		if err := h.Err(); err != nil || confirmed {
 			return err
 		}
-		turn := h.asking
+		confirming := h.confirming
 		if h.TimeLeft() <= 0 {
 			if status.refused {
-				return h.locker.refused(h.key, status.trouble)
+				return h.locker.refused(h.key, status.failure)
 			}
-			turn = nil // No read can help: the lease has to be renewed.
+			confirming = nil // No read can help: the lease has to be renewed.
 		}
 		if ctx.Err() != nil {
-			return gaveUp(ctx, h.locker.unconfirmed(h.key), cmp.Or(trouble, status.trouble))
+			return gaveUp(ctx, h.locker.unconfirmed(h.key), cmp.Or(failure, status.failure))
 		}
 		select {
-		case turn <- struct{}{}:
+		case confirming <- struct{}{}:
 			passing, refusal := h.askStores(ctx)
-			<-turn
+			confirming.unlock()
 			if refusal != nil {
 				return cmp.Or(h.Err(), h.locker.refused(h.key, refusal))
 			}
-			trouble = cmp.Or(passing, trouble)
+			failure = cmp.Or(passing, failure)
 		case <-status.outdated.Done():
 		case <-ctx.Done():
 		}
@@ -78,7 +67,7 @@ func (h *Hold) confirmed() bool {
 	return h.TimeLeft() > 0
 }
 
-// askStores reads every record once, unless the caller before has done so. It pauses after a failure.
+// askStores reads every record once, unless another caller has just done so. It pauses after a failure.
 func (h *Hold) askStores(ctx context.Context) (passing, refusal error) {
 	if h.confirmed() {
 		return nil, nil
@@ -115,26 +104,6 @@ func (l *Locker) askEach(ctx context.Context, read func(store int) error) (passi
 	return join(failures...), join(refusals...)
 }
 
-// checkRecord reads one record once, and ends the hold unless it is ours. It may run
-// beside a renewal.
-func (h *Hold) checkRecord(ctx context.Context, c *claim) error {
-	asked, stored := c.clock.Now(), c.stored.Load()
-	found, err := c.store.read(ctx, h.key)
-	switch {
-	case err != nil:
-		return err
-	case c.owns(found) && h.supervised && stored.outdates(found):
-		c.missed.Store(true)
-		h.end(c.lostToLateWrite())
-	case c.owns(found):
-		c.answers.note(asked, c.clock.Now())
-	default:
-		c.missed.Store(true)
-		h.end(c.lost(found))
-	}
-	return nil
-}
-
 func (l *Locker) unconfirmed(key string) string {
 	return "the lock on " + l.url(key) + " could not be confirmed"
 }
@@ -143,12 +112,12 @@ func (l *Locker) refused(key string, refusal error) error {
 	return fmt.Errorf("%s: %w", l.unconfirmed(key), refusal)
 }
 
-// gaveUp is the error of a wait that ctx has ended. trouble is the last failure, if any.
-func gaveUp(ctx context.Context, what string, trouble error) error {
+// gaveUp is the error of a wait that ctx has ended. failure is the last failure, if any.
+func gaveUp(ctx context.Context, what string, failure error) error {
 	err := fmt.Errorf("%s: %w", what, context.Cause(ctx))
-	if trouble != nil {
-		// Only as text: the caller must not take a passing failure for the result.
-		err = fmt.Errorf("%w; the last failure was: %s", err, trouble.Error())
+	if failure != nil {
+		// It is only quoted, not wrapped: the caller must not take a passing failure for the result.
+		err = fmt.Errorf("%w; the last failure was: %s", err, failure.Error())
 	}
 	return err
 }

@@ -20,6 +20,15 @@ const (
 	maxSilence = 10 * time.Second
 )
 
+// A wait is how long a Lock call may wait, and what has happened so far.
+type wait struct {
+	limit time.Duration
+	// answered is set once a store has answered at all, which shows that its address is right.
+	answered bool
+	// logged is set once the wait has been logged, and notified once the observer has been told.
+	logged, notified bool
+}
+
 // await polls, with reads alone, after an attempt has failed. It returns nil when
 // another attempt is worth making, and else the error for the caller.
 func (a *acquisition) await(ctx context.Context, failure error) error {
@@ -42,7 +51,7 @@ func (a *acquisition) await(ctx context.Context, failure error) error {
 
 // keepWaiting reports whether to go on after a failure, and if so announces the wait.
 func (a *acquisition) keepWaiting(ctx context.Context, failure error) bool {
-	a.answered = a.answered || !retry.FaultOf(failure).Unreachable
+	a.wait.answered = a.wait.answered || !retry.FaultOf(failure).Unreachable
 	if !a.worthWaiting(failure) {
 		return false
 	}
@@ -61,7 +70,7 @@ func nextSlowdown(slowdown int, failure error) int {
 }
 
 func (a *acquisition) remaining() time.Duration {
-	return a.wait - a.clock.Now().AtLeastSince(a.started)
+	return a.wait.limit - a.clock.Now().AtLeastSince(a.started)
 }
 
 func (a *acquisition) worthWaiting(failure error) bool {
@@ -69,12 +78,12 @@ func (a *acquisition) worthWaiting(failure error) bool {
 		return false
 	}
 	if held, ok := errors.AsType[*lock.HeldError](failure); ok {
-		return !held.Entry.Sealed() && (!a.outlasting && a.remaining() > 0 || a.outlast())
+		return !held.Entry.Sealed() && (!a.supervisor.outlasting && a.remaining() > 0 || a.outlast())
 	}
 	if a.remaining() <= 0 {
 		return false
 	}
-	if !a.answered {
+	if !a.wait.answered {
 		return a.clock.Now().AtLeastSince(a.started) < maxSilence
 	}
 	// Waiting does not cure expired credentials: the attempt has already tried fresh ones.
@@ -85,9 +94,9 @@ func (a *acquisition) announce(ctx context.Context, failure error) {
 	if !errors.Is(failure, lock.ErrHeld) {
 		return
 	}
-	if !a.announced && !a.outlasting {
-		a.announced = true
-		a.log.InfoContext(ctx, "waiting for the lock", "wait", a.wait, "reason", failure)
+	if !a.wait.logged && !a.supervisor.outlasting {
+		a.wait.logged = true
+		a.log.InfoContext(ctx, "waiting for the lock", "wait", a.wait.limit, "reason", failure)
 	}
 	a.notifyWaiting(ctx, failure)
 }
@@ -97,7 +106,7 @@ func (a *acquisition) announce(ctx context.Context, failure error) {
 func (a *acquisition) poll(ctx context.Context) error {
 	errs := inParallel(len(a.claims), func(i int) error {
 		c := a.claims[i]
-		err := c.look(ctx)
+		err := c.readOnce(ctx)
 		if denied(err) {
 			c.seen = sighting{}
 			return nil
@@ -123,29 +132,11 @@ func (a *acquisition) blocks(c *claim) bool {
 	return c.seen.Exists() && !c.owns(c.seen.Object) && !a.expired(c)
 }
 
-// expired reports whether the record that c last saw may be taken over. The table has no
-// clock, so its record also counts as expired if the lockfile of the same attempt has.
-func (a *acquisition) expired(c *claim) bool {
-	if c.seen.expired || a.abandoned(c) {
-		return true
-	}
-	lockfile := a.claims[0]
-	if c == lockfile || c.seen.Lease == 0 {
-		return false
-	}
-	if lockfile.held() {
-		// We have replaced that lockfile. This shows that its holder is gone only while our own
-		// lease is fresh: later on, that holder may have taken the lockfile back.
-		return !lockfile.stale() && sameAttempt(lockfile.current.replaced.Record, c.seen.Record)
-	}
-	return lockfile.seen.expired && sameAttempt(lockfile.seen.Record, c.seen.Record)
-}
-
 // heldError names the holder. It first reads any store that the attempt did not get to.
 func (a *acquisition) heldError(ctx context.Context) error {
 	for _, c := range a.claims {
 		if !c.held() && !c.seen.valid {
-			_ = c.look(ctx) // The holder is known already; this only adds detail.
+			_ = c.readOnce(ctx) // The holder is known already; this only adds detail.
 		}
 	}
 	return a.seenAsHeld()

@@ -29,8 +29,8 @@ type Guest struct {
 	ctx context.Context
 	end context.CancelCauseFunc
 
-	// asking is the turn of the one Confirm that reads the stores. It guards records.
-	asking  chan struct{}
+	// reading is held by the one Confirm or Check that reads the stores. It guards records.
+	reading mutex
 	records []followedRecord
 	answers answers
 	// leaseEnd is when the holder stops relying on the lease that was last read. It is
@@ -57,7 +57,7 @@ func (l *Locker) Join(ctx context.Context, key string, matches func(lock.Info) b
 	if slices.ContainsFunc(found, func(o Object) bool { return !isSameLock(found[first], o) }) {
 		return nil, ErrHalfThatLock
 	}
-	g := &Guest{locker: l, key: key, info: found[first].Info, records: make([]followedRecord, len(found)), asking: make(chan struct{}, 1)}
+	g := &Guest{locker: l, key: key, info: found[first].Info, records: make([]followedRecord, len(found)), reading: newMutex()}
 	g.ctx, g.end = context.WithCancelCause(context.WithoutCancel(ctx))
 	g.follow(found, asked)
 	return g, nil
@@ -108,7 +108,7 @@ func (g *Guest) follow(found []Object, asked retry.Instant) {
 			r.leaseEnd = time.Time{}
 		case g.locker.stores[i].Trusted || !g.mayBeRecreated(*r, now):
 			r.leaseEnd, r.leased = o.Written.Add(holderShare(o.Lease)), o.Lease > 0
-		case !r.leased:
+		case !r.leased: // We doubt a write that removed a lease which we never saw.
 			r.leaseEnd, r.leased = time.Time{}, true
 		}
 		if r.leased && (end == nil || r.leaseEnd.Before(*end)) {
@@ -119,9 +119,9 @@ func (g *Guest) follow(found []Object, asked retry.Instant) {
 	g.answers.note(asked, now)
 }
 
-// mayBeRecreated applies the rule of revive.go to the holder's latest write, since the
-// holder may not have heard of it yet. A guest that doubts a write waits for the next
-// one, which the holder sends only if it has accepted this one.
+// mayBeRecreated applies the rule of supervise_late_renewal.go to the holder's latest write,
+// since the holder may not have heard of it yet. A guest that doubts a write waits
+// for the next one, which the holder sends only if it has accepted this one.
 func (g *Guest) mayBeRecreated(r followedRecord, now retry.Instant) bool {
 	o := r.latest
 	if o.Lease == 0 && (o.Nonce == "" || o.Nonce != r.previous.Nonce) {
@@ -137,7 +137,7 @@ func (g *Guest) mayBeRecreated(r followedRecord, now retry.Instant) bool {
 // Info is the holder's.
 func (g *Guest) Info() lock.Info { return g.info }
 
-// Context ends, with a cause that wraps lock.ErrLost, when Confirm finds the lock gone.
+// Context ends, with a cause that wraps lock.ErrLost, when a read finds the lock gone.
 func (g *Guest) Context() context.Context { return g.ctx }
 
 // TimeLeft is Hold.TimeLeft, as of the latest read.
@@ -167,33 +167,32 @@ func (g *Guest) Check(ctx context.Context) error {
 		return err
 	}
 	select {
-	case g.asking <- struct{}{}:
-		defer func() { <-g.asking }()
+	case g.reading <- struct{}{}:
+		defer g.reading.unlock()
 	case <-ctx.Done():
 		return context.Cause(ctx)
 	}
-	err := retry.Run(ctx, g.locker.retry, func() error {
+	return retry.Run(ctx, g.locker.retry, func() error {
 		passing, refusal := g.readStores(ctx)
 		return cmp.Or(g.Err(), refusal, passing, context.Cause(ctx))
 	})
-	return err
 }
 
 // Confirm is Hold.Confirm, except that it waits for the holder to renew a lapsed lease.
 func (g *Guest) Confirm(ctx context.Context) error {
-	var trouble error
+	var failure error
 	for !g.confirmed() && g.Err() == nil {
 		if ctx.Err() != nil {
-			return gaveUp(ctx, g.locker.unconfirmed(g.key), trouble)
+			return gaveUp(ctx, g.locker.unconfirmed(g.key), failure)
 		}
 		select {
-		case g.asking <- struct{}{}:
+		case g.reading <- struct{}{}:
 			passing, refusal := g.askStores(ctx)
-			<-g.asking
+			g.reading.unlock()
 			if refusal != nil {
 				return cmp.Or(g.Err(), g.locker.refused(g.key, refusal))
 			}
-			trouble = cmp.Or(passing, trouble)
+			failure = cmp.Or(passing, failure)
 		case <-ctx.Done():
 		}
 	}
@@ -204,7 +203,7 @@ func (g *Guest) confirmed() bool {
 	return g.locker.clock.Now().AtMostSince(g.answers.lastShown()) <= g.answers.window() && g.TimeLeft() > 0
 }
 
-// askStores reads every record once, unless the caller before has done so. It pauses
+// askStores reads every record once, unless another caller has just done so. It pauses
 // if that did not settle the matter.
 func (g *Guest) askStores(ctx context.Context) (passing, refusal error) {
 	if g.confirmed() {

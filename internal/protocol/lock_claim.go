@@ -1,0 +1,93 @@
+package protocol
+
+import (
+	"fmt"
+	"sync/atomic"
+	"time"
+
+	"github.com/statelock/statelock/internal/record"
+	"github.com/statelock/statelock/internal/retry"
+	"github.com/statelock/statelock/lock"
+)
+
+// A write is one attempt to store our record.
+type write struct {
+	record.Record
+	// sent is when the write left. A lease counts from here, however late it landed.
+	sent retry.Instant
+	// ifRevision is the revision that it replaces, or empty for a create.
+	ifRevision string
+	// replaced is the expired record that it takes over, if any.
+	replaced Object
+	// inFlight is set while the write has had no answer and could still land.
+	inFlight bool
+}
+
+// A claim is what one Lock call has written to one store, and what it knows of the
+// result. One goroutine uses it at a time.
+type claim struct {
+	*Locker
+	store *checkedStore
+	key   string
+	// draft is the record to write, without its times and serial.
+	draft record.Record
+
+	// current is the write of ours that the store has, and revision is its revision.
+	// revision is empty if the store has none of ours.
+	current  write
+	revision string
+	// seen is the latest read, if there has been one since our last successful write.
+	seen    sighting
+	sent    sentWrites
+	removal removal
+
+	// These are also used by Check and Confirm, from other goroutines. missed is set when
+	// they have not found our record, and supervision is nil unless the hold is supervised.
+	missed      atomic.Bool
+	answers     answers
+	supervision *supervision
+}
+
+func (c *claim) held() bool { return c.revision != "" }
+
+// age is the longest that the current write can have been in the store.
+func (c *claim) age() time.Duration { return c.clock.Now().AtMostSince(c.current.sent) }
+
+// rewrite returns our current write again, on condition of ifRevision.
+func (c *claim) rewrite(ifRevision string) write {
+	w := c.current
+	w.ifRevision, w.Info.Operation = ifRevision, c.draft.Info.Operation
+	return w
+}
+
+func (c *claim) owns(o Object) bool { return o.Nonce == c.draft.Nonce }
+
+// lost describes the loss of this claim to what a read found.
+func (c *claim) lost(found Object) error {
+	if !found.Exists() {
+		return lostError(c.url(c.key), "its record in "+string(c.store.Kind)+" was removed")
+	}
+	// The HeldError is quoted and not wrapped, since this error must not match ErrHeld.
+	held := &lock.HeldError{Entry: c.entry(c.key, describe(c.store, found))}
+	return lostError(c.url(c.key), held.Error())
+}
+
+// An attemptID tells which try of which Lock call wrote a record. The nonce is not
+// enough: a call whose lockfile expired during one try can win the lock with the next.
+type attemptID struct {
+	nonce   string
+	created int64
+}
+
+func attemptOf(nonce string, info lock.Info) attemptID {
+	return attemptID{nonce, info.Created.UnixNano()}
+}
+
+// sameAttempt reports whether two records are halves of one lock.
+func sameAttempt(a, b record.Record) bool {
+	return attemptOf(a.Nonce, a.Info) == attemptOf(b.Nonce, b.Info)
+}
+
+func lostError(url, reason string) error {
+	return fmt.Errorf("%w on %s: %s", lock.ErrLost, url, reason)
+}
