@@ -10,7 +10,9 @@ import (
 	"context"
 	"slices"
 
+	"github.com/statelock/statelock/backend/ddblock"
 	"github.com/statelock/statelock/backend/migrate"
+	"github.com/statelock/statelock/backend/s3lock"
 	"github.com/statelock/statelock/internal/engine"
 	"github.com/statelock/statelock/internal/engine/handle"
 	"github.com/statelock/statelock/internal/migration/cutover"
@@ -27,6 +29,9 @@ var (
 	// ErrConflict means that the stored state is not the one that was last read or
 	// written under this lock. It was left as it is.
 	ErrConflict = state.ErrConflict
+	// ErrStale means that [State.Write] was given a state that is older than the stored one, or
+	// unrelated to it. Nothing was written. [State.Overwrite] does not make this check.
+	ErrStale = state.ErrStale
 	// ErrDigestMismatch means that the table's digest is not the state's, which
 	// also stops Terraform. The message gives the command that repairs it.
 	ErrDigestMismatch = state.ErrDigestMismatch
@@ -62,13 +67,17 @@ func (b *Backend) StateKey(workspace string) (string, error) {
 	return key, nil
 }
 
-// Locker returns the bucket's Locker in the configured mode, to inspect, list and
-// break locks. With both kinds of lock, it is a [*migrate.Locker].
+// Locker returns the bucket's Locker, to inspect, list and break locks. By the configured mode
+// it is a [*s3lock.Locker], a [*ddblock.Locker] or a [*migrate.Locker].
 func (b *Backend) Locker() lock.Locker {
-	if b.inner().Mode() == protocol.ModeDual {
+	switch lockfiles, items := b.inner().Halves(); b.inner().Mode() {
+	case protocol.ModeDual:
 		return handle.Wrap[migrate.Locker](cutover.For(b.inner()))
+	case protocol.ModeDynamoDB:
+		return handle.Wrap[ddblock.Locker](items)
+	default:
+		return handle.Wrap[s3lock.Locker](lockfiles)
 	}
-	return b.inner().Locker()
 }
 
 // Read returns a workspace's state without locking it, or nil if it has none.

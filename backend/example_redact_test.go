@@ -1,6 +1,7 @@
 package backend_test
 
 import (
+	"encoding/json"
 	"fmt"
 	"log/slog"
 	"os"
@@ -23,4 +24,10 @@ func ExampleConfig_LogValue() {
 func ExampleEndpoints_Format() {
 	fmt.Printf("%+v\n", backend.Endpoints{S3: "https://alice:hunter2@s3.example.com"})
 	// Output: {S3:https://REDACTED@s3.example.com DynamoDB: STS: SSO:}
+}
+
+func ExampleConfig_MarshalJSON() {
+	encoded, err := json.Marshal(backend.Config{Bucket: "acme-state", Environ: []string{"AWS_SESSION_TOKEN=hunter2"}})
+	fmt.Println(string(encoded), err)
+	// Output: {"Bucket":"acme-state","Environ":["AWS_SESSION_TOKEN=REDACTED"]} <nil>
 }

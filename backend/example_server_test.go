@@ -114,3 +114,54 @@ func ExampleState_Update() {
 	fmt.Println(string(state), err)
 	// Output: {"serial": 8, "lineage": "4f1c", "module": "new"} <nil>
 }
+
+// Put an older state back, which Write refuses.
+func ExampleState_Overwrite() {
+	ctx, b := context.Background(), openInMemory("app.tfstate") // Its serial is 7.
+	s, err := b.Lock(ctx, backend.DefaultWorkspace, lock.Request{})
+	if err == nil {
+		_, err = s.Read(ctx)
+	}
+	if err != nil {
+		log.Fatal(err)
+	}
+	older := []byte(`{"serial": 6, "lineage": "4f1c"}`)
+	fmt.Println("stale:", errors.Is(s.Write(ctx, older), backend.ErrStale))
+	fmt.Println(s.Overwrite(ctx, older), s.Unlock(ctx))
+	// Output:
+	// stale: true
+	// <nil> <nil>
+}
+
+// Create a workspace.
+func ExampleEmptyState() {
+	ctx, b := context.Background(), openInMemory()
+	s, err := b.Lock(ctx, "staging", lock.Request{})
+	if err == nil {
+		err = errors.Join(s.Write(ctx, backend.EmptyState()), s.Unlock(ctx))
+	}
+	if err != nil {
+		log.Fatal(err)
+	}
+	fmt.Println(b.Workspaces(ctx))
+	// Output: [default staging] <nil>
+}
+
+// Show who is next in line.
+func ExampleBackend_Waiters() {
+	ctx, b := context.Background(), openInMemory()
+	ctx, stopWaiting := context.WithCancel(ctx)
+	_, err := b.Lock(ctx, "prod", lock.Request{Who: "ada"})
+	go func() { _, _ = b.Lock(ctx, "prod", lock.Request{Who: "grace", Queue: true, Wait: time.Hour}) }()
+
+	var waiters []backend.Waiter
+	for ; err == nil && len(waiters) == 0; time.Sleep(10 * time.Millisecond) {
+		waiters, err = b.Waiters(ctx, "prod")
+	}
+	stopWaiting()
+	if err != nil {
+		log.Fatal(err)
+	}
+	fmt.Println(waiters[0].Who)
+	// Output: grace
+}

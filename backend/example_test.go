@@ -12,6 +12,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/config"
 
 	"github.com/statelock/statelock/backend"
+	"github.com/statelock/statelock/internal/state"
 	"github.com/statelock/statelock/lock"
 )
 
@@ -51,6 +52,25 @@ func ExampleOpen_minIO() {
 	defer b.Close()
 	fmt.Println(b.StateKey("staging"))
 	// Output: env:/staging/app.tfstate <nil>
+}
+
+// Open a bucket once, for any state in it.
+func ExampleOpenBucket() {
+	bucket, err := backend.OpenBucket(context.Background(), backend.Config{
+		Bucket: "acme-state", Endpoints: backend.Endpoints{S3: "http://127.0.0.1:9000"}, AccessKey: "minioadmin", SecretKey: "minioadmin",
+	})
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer bucket.Close()
+	_, err = bucket.StateKey("staging")
+	fmt.Println(err)
+	if b, err := bucket.WithKey("db.tfstate"); err == nil {
+		fmt.Println(b.StateKey("staging"))
+	}
+	// Output:
+	// invalid argument: this Backend is a whole bucket's; choose a state with WithKey
+	// env:/staging/db.tfstate <nil>
 }
 
 // Start from the program's own SDK configuration, assume a role, and take both kinds of lock.

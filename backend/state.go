@@ -10,7 +10,7 @@ import (
 	"github.com/statelock/statelock/lock"
 )
 
-// A State is a workspace's state while its lock is held. Its bytes are opaque, and
+// A State is a workspace's state while its lock is held. It has
 // at most 1 GiB. It is safe for concurrent use, and it is a [lock.Hold], which must
 // be unlocked or detached. Use [Backend.Lock] or [Backend.Resume].
 type State struct{ stateCore }
@@ -33,22 +33,37 @@ func nilIfEmpty(data []byte, err error) ([]byte, error) {
 	return data, err
 }
 
-// Write replaces the state that Read last returned or Write last stored. Before
-// either, it only creates. Empty data is refused. To edit a state, use [State.Update]:
-// a Write that does not raise the serial lets Terraform apply an older saved plan.
+// Write replaces the state that Read last returned or Write last stored. Before either, it
+// only creates. Empty data is refused. To edit a state, use [State.Update], which raises the serial.
+//
+// Where data and the stored object are both Terraform states, Write fails with [ErrStale] if data
+// has a lower serial, another lineage, or the same serial with other resources or outputs. Of an
+// encrypted state it compares only the serial and the lineage. Other bytes are opaque.
 //
 // It fails with [lock.ErrLost] if the lock is no longer held, and with
 // [ErrConflict] if the stored state is another. After [lock.ErrUnknownOutcome] the
 // data may or may not be stored, and it is safe to call Write again.
-func (s *State) Write(ctx context.Context, data []byte) error { return s.session().Write(ctx, data) }
+func (s *State) Write(ctx context.Context, data []byte) error {
+	return s.session().WriteUnlessStale(ctx, data)
+}
+
+// Overwrite is [State.Write] without [ErrStale], to replace one state by another on purpose.
+// Unless data has a higher serial, Terraform may then apply a plan that was saved before.
+func (s *State) Overwrite(ctx context.Context, data []byte) error {
+	return s.session().Write(ctx, data)
+}
+
+// EmptyState returns a Terraform state with no resources, no outputs and a new lineage.
+func EmptyState() []byte { return state.Empty() }
 
 // Update reads the state, calls change, and writes its result with a serial one higher than the
 // stored one, so that Terraform and OpenTofu refuse every plan that was saved before. All other
-// bytes are stored as change returned them. Where there is no state, change gets nil, and the
-// serial is 1. If change returns the bytes that it got, or an error, nothing is written.
+// bytes are stored as change returned them. Where there is no state, change gets nil, and may
+// start from [EmptyState]. If change returns the bytes that it got, or an error, nothing is written.
 //
 // It fails with [lock.ErrInvalid] if the stored state or the result is encrypted or is not a
-// state, or if their lineages differ. Its other errors are those of change, Read and Write.
+// state, if their lineages differ, or if the result has lost the form that Terraform needs, such
+// as its version. Its other errors are those of change, Read and Write.
 // After [lock.ErrUnknownOutcome], a second Update may find the change already made.
 //
 // change may edit its argument. It must not call Read, Write, Update or Delete, which wait for it.
@@ -74,7 +89,7 @@ func (s *State) Detach() error { return s.hold().Detach() }
 // lock is found lost. Without a lease, only Check, Write and Delete find a loss.
 //
 // Do not give it to exec.CommandContext for Terraform, which a loss would then kill
-// before it can save its state. Run Terraform under "lockctl wrap" instead.
+// before it can save its state. Use package backend/fence, or "lockctl wrap".
 func (s *State) Context() context.Context { return s.hold().Context() }
 
 // Check asks the store whether the lock is still ours. Write and Delete do so themselves.

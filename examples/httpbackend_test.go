@@ -84,6 +84,9 @@ func TestAnApplyThroughTheHTTPBackendOutlivesTheServerAndKeepsTheS3BackendOut(t 
 		mode   clients.Mode
 	}{"terraform": {tools.Terraform, clients.Dual}, "tofu": {tools.OpenTofu, clients.Lockfile}} {
 		t.Run(name, func(t *testing.T) {
+			if c.client != tools.Terraform {
+				testbed.OnlyLong(t)
+			}
 			t.Parallel()
 			b, entrance := clients.NewSandbox(t, c.mode), newFront(t)
 			onS3, onHTTP := b.Client(c.client, key), b.Client(c.client, key)
@@ -140,6 +143,13 @@ func TestAnApplyThroughTheHTTPBackendOutlivesTheServerAndKeepsTheS3BackendOut(t 
 			testbed.Equal(t, "that the delete came last", release(requests[len(requests)-1].Request), true)
 			onS3.WriteFile(t, "slow.tf", slowResource)
 			onS3.MustRun(t, "plan", "-detailed-exitcode", "-input=false", "-var=value=through the server")
+
+			killed := onHTTP.Start(t, "apply", "-var=value=never") // It holds the lock at its prompt.
+			killed.WaitFor(t, "Enter a value")
+			killed.Kill()
+			id := regexp.MustCompile(`ID: +(\S+)`).FindStringSubmatch(onS3.Run(t, "plan", "-input=false").Output)[1]
+			onHTTP.MustRun(t, "force-unlock", "-force", id)
+			onS3.MustRun(t, "plan", "-input=false")
 		})
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"log"
 	"testing"
+	"time"
 
 	"github.com/statelock/statelock/backend"
 	"github.com/statelock/statelock/backend/backendtest"
@@ -54,4 +55,23 @@ func ExampleEvent() {
 func ExampleEventKind() {
 	fmt.Printf("statelock_events_total{kind=%q}\n", lock.EventStateWritten)
 	// Output: statelock_events_total{kind="state written"}
+}
+
+// Leave a lock in place on shutdown, and continue it after the restart.
+func ExampleResumer() {
+	ctx, locker := context.Background(), locktest.NewMemory().(lock.Resumer) // Or s3lock.New, for one.
+	earlier, err := locker.Lock(ctx, "app.tfstate", lock.Request{ID: "run-42", Who: "the earlier process", Lease: time.Minute})
+	if err == nil {
+		err = locker.Detach(earlier)
+	}
+	if err != nil {
+		log.Fatal(err)
+	}
+
+	hold, err := locker.Resume(ctx, "app.tfstate", lock.Request{ID: "run-42", Lease: time.Minute})
+	if err != nil {
+		log.Fatal(err)
+	}
+	fmt.Println("taken by", hold.Info().Who, hold.Unlock(ctx))
+	// Output: taken by the earlier process <nil>
 }

@@ -42,7 +42,22 @@ type Locker interface {
 	ForceUnlock(ctx context.Context, seen Entry) error
 }
 
-// A Hold is a lock that was taken. It must be unlocked, even after it was lost.
+// A Resumer is a Locker that can carry a lock across a restart. Every Locker of this module is one.
+type Resumer interface {
+	Locker
+
+	// Resume continues the lock on key that has req.ID, under req.Lease, and deposes its
+	// earlier holder. It fails with [ErrLost] unless that lock is there, in every store.
+	// The rest of its contract is that of backend.Backend.Resume.
+	Resume(ctx context.Context, key string, req Request) (Hold, error)
+
+	// Detach ends a hold of this Locker and leaves its lock in place, for Resume to continue.
+	// It fails with [ErrLost] if the lock is known to be lost or released.
+	Detach(hold Hold) error
+}
+
+// A Hold is a lock that was taken. It must be unlocked or detached, even after it was lost.
+// It has no fencing token, so it cannot stop a deposed holder's writes to other systems.
 type Hold interface {
 	// Info is what other clients see of this hold.
 	Info() Info
@@ -56,7 +71,7 @@ type Hold interface {
 	// or its lease is about to run out. Without a lease, only Check finds a loss.
 	//
 	// Do not give it to exec.CommandContext for Terraform, which a loss would then kill
-	// before it can save its state. Run Terraform under "lockctl wrap" instead.
+	// before it can save its state. Use package backend/fence, or "lockctl wrap".
 	Context() context.Context
 
 	// Check asks the store whether the lock is still ours. [ErrLost] is final; any

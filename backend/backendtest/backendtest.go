@@ -8,6 +8,7 @@
 //   - To plant another holder, Lock with that holder's name. With a lease and
 //     [backend.State.Detach], it is a holder that has died.
 //   - To make a lock be lost, force-unlock it through [backend.Backend.Locker].
+//   - To make a call fail, use [FailNext].
 package backendtest
 
 import (
@@ -60,7 +61,7 @@ func open(cfg backend.Config) (*backend.Backend, error) {
 		opts.Items = memstore.NewLocks(protocol.Traits{Kind: lock.StoreDynamoDB, Bucket: cfg.Bucket, Table: cfg.DynamoDBTable, Trusted: true})
 		opts.Digests = &digests{stored: map[string]digestItem{}}
 	}
-	inner, err := engine.New(opts)
+	inner, err := engine.New(withFaults(opts))
 	b := handle.Wrap[backend.Backend](inner)
 	if err == nil && cfg.Key != "" {
 		_, err = b.WithKey(cfg.Key) // This checks the key as Open does.

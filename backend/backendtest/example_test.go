@@ -62,3 +62,20 @@ func ExampleNew_lostLock() {
 	fmt.Println(s.Write(ctx, []byte("{}")))
 	// Output: the lock was lost on s3://acme-state/app.tfstate: its record in s3 was removed
 }
+
+// Lose the reply to a write.
+func ExampleFailNext() {
+	ctx, b := context.Background(), backendtest.New(t, backend.Config{Bucket: "acme-state", Key: "app.tfstate"})
+	backendtest.FailNext(b, backendtest.Write, backendtest.LostReply)
+
+	s, err := b.Lock(ctx, backend.DefaultWorkspace, lock.Request{}) // The code under test.
+	if err != nil {
+		log.Fatal(err)
+	}
+	state := backend.EmptyState()
+	fmt.Println("in doubt:", errors.Is(s.Write(ctx, state), lock.ErrUnknownOutcome))
+	fmt.Println("again:", s.Write(ctx, state))
+	// Output:
+	// in doubt: true
+	// again: <nil>
+}

@@ -30,7 +30,7 @@ type Locker struct{ core }
 
 type core = handle.Of[*cutover.Migrator]
 
-var _ lock.Locker = (*Locker)(nil)
+var _ lock.Resumer = (*Locker)(nil)
 
 // New joins two Lockers of the same bucket, which stay usable on their own. It
 // uses the logger and the observer of lockfile.
@@ -53,15 +53,12 @@ func (l *Locker) Lock(ctx context.Context, key string, req lock.Request) (lock.H
 	return l.protocol().Lock(ctx, key, req)
 }
 
-// Resume continues the lock on key that has req.ID, under req.Lease, and deposes its earlier
-// holder. It fails with [lock.ErrLost] unless that lock is there in both stores. The
-// rest of its contract is that of backend.Backend.Resume.
+// Resume implements [lock.Resumer].
 func (l *Locker) Resume(ctx context.Context, key string, req lock.Request) (lock.Hold, error) {
 	return l.protocol().ResumeHold(ctx, key, req)
 }
 
-// Detach ends a hold of this Locker and leaves its lock in place, for Resume to continue.
-// It fails with [lock.ErrLost] if the lock is known to be lost or released.
+// Detach implements [lock.Resumer].
 func (l *Locker) Detach(hold lock.Hold) error { return l.protocol().Detach(hold) }
 
 // Inspect implements [lock.Locker].

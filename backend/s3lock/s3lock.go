@@ -49,7 +49,7 @@ type Locker struct{ core }
 
 type core = handle.Of[*locker.Locker]
 
-var _ lock.Locker = (*Locker)(nil)
+var _ lock.Resumer = (*Locker)(nil)
 
 // New returns a Locker that sends its requests through client, without the
 // client's retries. New itself sends none.
@@ -74,15 +74,12 @@ func (l *Locker) Lock(ctx context.Context, key string, req lock.Request) (lock.H
 	return l.protocol().Lock(ctx, key, req)
 }
 
-// Resume continues the lock on key that has req.ID, under req.Lease, and deposes its earlier
-// holder. It fails with [lock.ErrLost] unless that lock is there. The
-// rest of its contract is that of backend.Backend.Resume.
+// Resume implements [lock.Resumer].
 func (l *Locker) Resume(ctx context.Context, key string, req lock.Request) (lock.Hold, error) {
 	return l.protocol().ResumeHold(ctx, key, req)
 }
 
-// Detach ends a hold of this Locker and leaves its lock in place, for Resume to continue.
-// It fails with [lock.ErrLost] if the lock is known to be lost or released.
+// Detach implements [lock.Resumer].
 func (l *Locker) Detach(hold lock.Hold) error { return l.protocol().Detach(hold) }
 
 // Inspect implements [lock.Locker].

@@ -17,14 +17,20 @@
 // resumes the lock and detaches again, and a restart in mid-apply does no harm. The locks have
 // no lease, since only Terraform knows whether its run is alive.
 //
+// "terraform force-unlock" does not send the ID that its user typed. So it removes whatever
+// lock the state has, unless a running statelock client is renewing that lock's lease.
+//
 // The token opens every object in the bucket, and is sent in the clear. Put a proxy with TLS
 // in front before you listen on anything but loopback. Credentials, region and endpoints come
 // from the usual AWS variables and files.
 package main
 
 import (
+	"cmp"
 	"context"
+	"crypto/md5"
 	"crypto/subtle"
+	"encoding/base64"
 	"encoding/json"
 	"errors"
 	"flag"
@@ -41,11 +47,14 @@ import (
 	"github.com/statelock/statelock/lock"
 )
 
-const maxState = 1 << 30
+const (
+	maxState = 1 << 30
+	// firstLease is how long a lock lasts if the server dies while it is taking it.
+	firstLease = 10 * time.Second
+)
 
 func main() {
-	// Each request replaces Key by its own.
-	cfg := backend.Config{Key: "unused", UseLockfile: true, Logger: slog.Default(), Observer: eventLog{}}
+	cfg := backend.Config{UseLockfile: true, Logger: slog.Default(), Observer: eventLog{}}
 	flag.StringVar(&cfg.Bucket, "bucket", "", "the states' bucket")
 	flag.StringVar(&cfg.DynamoDBTable, "table", "", "a DynamoDB table to lock in as well")
 	address := flag.String("listen", "127.0.0.1:8080", "the address to listen on")
@@ -57,7 +66,7 @@ func run(cfg backend.Config, address, token string) error {
 	if token == "" {
 		return errors.New("set HTTPBACKEND_TOKEN to the password that clients must give")
 	}
-	bucket, err := backend.Open(context.Background(), cfg)
+	bucket, err := backend.OpenBucket(context.Background(), cfg)
 	if err != nil {
 		return err
 	}
@@ -112,7 +121,7 @@ func refuse(w http.ResponseWriter, err error) {
 		_ = json.NewEncoder(w).Encode(held.Entry.Records[0].Info) // Terraform shows it to its user.
 	case errors.Is(err, lock.ErrInvalid):
 		http.Error(w, err.Error(), http.StatusBadRequest)
-	case errors.Is(err, lock.ErrLost), errors.Is(err, backend.ErrConflict):
+	case errors.Is(err, lock.ErrLost), errors.Is(err, backend.ErrConflict), errors.Is(err, backend.ErrStale):
 		http.Error(w, err.Error(), http.StatusConflict)
 	default:
 		http.Error(w, err.Error(), http.StatusBadGateway) // Terraform tries again.
@@ -138,12 +147,17 @@ func writeState(b *backend.Backend, _ http.ResponseWriter, r *http.Request) erro
 	if err != nil {
 		return fmt.Errorf("%w: reading the state: %w", lock.ErrInvalid, err)
 	}
+	sum := md5.Sum(data)
+	if want := r.Header.Get("Content-MD5"); want != "" && want != base64.StdEncoding.EncodeToString(sum[:]) {
+		return fmt.Errorf("%w: the state does not match its Content-MD5", lock.ErrInvalid)
+	}
 	// A client with -lock=false sends no ID, and is refused.
 	s, err := b.Resume(r.Context(), backend.DefaultWorkspace, lock.Request{ID: r.URL.Query().Get("ID")})
 	if err != nil {
 		return err
 	}
-	// Terraform has raised the serial itself, so this is Write and not Update.
+	// Terraform has raised the serial itself, so this is Write and not Update. It refuses
+	// a request that was delayed until after a later one.
 	if _, err = s.Read(r.Context()); err == nil {
 		err = s.Write(r.Context(), data)
 	}
@@ -152,15 +166,39 @@ func writeState(b *backend.Backend, _ http.ResponseWriter, r *http.Request) erro
 
 func lockState(b *backend.Backend, _ http.ResponseWriter, r *http.Request) error {
 	info, err := readLock(r)
+	if err != nil || info.ID == "" {
+		return cmp.Or(err, fmt.Errorf("%w: the request names no lock", lock.ErrInvalid))
+	}
+	// With a table, a lock is two writes. It has a lease until both are made, so that a
+	// crash between them leaves nothing for good.
+	req := lock.Request{ID: info.ID, Operation: info.Operation, Info: info.Info, Who: info.Who, Version: info.Version, Lease: firstLease}
+	err = take(r.Context(), b, req)
+	held, isHeld := errors.AsType[*lock.HeldError](err)
+	isRepeat := isHeld && held.Entry.Records[0].Info.ID == info.ID // The client never got its answer.
+	if err != nil && !isRepeat {
+		return err
+	}
+	err = dropLease(r.Context(), b, info.ID)
+	if isRepeat && errors.Is(err, lock.ErrLost) {
+		// The first request left half a lock. Take that over once it has expired.
+		req.Wait = 2 * firstLease
+		if err = take(r.Context(), b, req); err == nil {
+			err = dropLease(r.Context(), b, info.ID)
+		}
+	}
+	return err
+}
+
+func take(ctx context.Context, b *backend.Backend, req lock.Request) error {
+	s, err := b.Lock(ctx, backend.DefaultWorkspace, req)
 	if err != nil {
 		return err
 	}
-	req := lock.Request{ID: info.ID, Operation: info.Operation, Info: info.Info, Who: info.Who, Version: info.Version}
-	s, err := b.Lock(r.Context(), backend.DefaultWorkspace, req)
-	if held, ok := errors.AsType[*lock.HeldError](err); ok && held.Entry.Records[0].Info.ID == info.ID {
-		// The client repeats a request whose answer it never got.
-		s, err = b.Resume(r.Context(), backend.DefaultWorkspace, req)
-	}
+	return s.Detach()
+}
+
+func dropLease(ctx context.Context, b *backend.Backend, id string) error {
+	s, err := b.Resume(ctx, backend.DefaultWorkspace, lock.Request{ID: id})
 	if err != nil {
 		return err
 	}
@@ -177,17 +215,20 @@ func unlockState(b *backend.Backend, _ http.ResponseWriter, r *http.Request) err
 	if err != nil {
 		return err
 	}
-	for _, record := range entry.Records {
-		if record.Info.ID != info.ID {
+	for _, record := range entry.Holders() {
+		isAlive := record.Lease > 0 && record.Status == lock.StatusHeld
+		if isForced := info.ID == ""; isForced && isAlive || !isForced && record.Info.ID != info.ID {
 			return &lock.HeldError{Entry: entry}
 		}
 	}
 	return b.Locker().ForceUnlock(r.Context(), entry)
 }
 
+// readLock gives the zero Info for an empty body, which is what force-unlock sends.
 func readLock(r *http.Request) (info lock.Info, err error) {
-	if json.NewDecoder(io.LimitReader(r.Body, 1<<16)).Decode(&info) != nil || info.ID == "" {
-		return info, fmt.Errorf("%w: the request names no lock; to break one, use lockctl unlock", lock.ErrInvalid)
+	err = json.NewDecoder(io.LimitReader(r.Body, 1<<16)).Decode(&info)
+	if err != nil && !errors.Is(err, io.EOF) {
+		return info, fmt.Errorf("%w: the body is not a lock: %w", lock.ErrInvalid, err)
 	}
 	return info, nil
 }

@@ -7,11 +7,9 @@ package main
 
 import (
 	"context"
-	"crypto/rand"
 	"encoding/json"
 	"errors"
 	"flag"
-	"fmt"
 	"log"
 	"os"
 	"os/signal"
@@ -61,7 +59,7 @@ func run(cfg backend.Config, wait time.Duration, name, value string) (err error)
 // setOutput leaves the fields that it does not know as they are.
 func setOutput(data []byte, name, value string) ([]byte, error) {
 	if data == nil {
-		data = fmt.Appendf(nil, `{"version":4,"serial":0,"lineage":%q,"outputs":{},"resources":[]}`, rand.Text())
+		data = backend.EmptyState()
 	}
 	var (
 		fields map[string]json.RawMessage

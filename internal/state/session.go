@@ -35,6 +35,8 @@ type Session struct {
 	turn chan struct{}
 	// etag is the state that the caller knows, or empty for none.
 	etag string
+	// known is what the state with known.etag says of itself.
+	known revision
 	// unsure has the fingerprint of each change that failed but may have been applied since
 	// etag was known. A delete's fingerprint is that of no bytes.
 	unsure map[fingerprint]bool
@@ -86,6 +88,7 @@ func (s *Session) readWith(ctx context.Context, read func(context.Context, strin
 		var etag string
 		if data, etag, err = read(ctx, s.key); err == nil {
 			s.setKnown(etag)
+			s.known = peek(data, etag)
 		}
 		return err
 	})
@@ -166,6 +169,7 @@ func (s *Session) write(ctx context.Context, data []byte) error {
 	if err := w.run(ctx); err != nil {
 		return err
 	}
+	s.known = peek(data, s.etag)
 	// The state is stored, whatever the next steps report.
 	defer func() {
 		s.hold.Notify(ctx, lock.Event{Kind: lock.EventStateWritten, Duration: clock.Now().AtLeastSince(began)})

@@ -37,6 +37,10 @@ func (s *Session) Update(ctx context.Context, change func([]byte) ([]byte, error
 		if changed, err = s.successor(before, changed); err != nil {
 			return err
 		}
+		// A stored state that fails the same check may be of a version that we do not know.
+		if err := checkReadable(changed); err != nil && (len(stored) == 0 || checkReadable(stored) == nil) {
+			return fmt.Errorf("%w: cannot update %s, because Terraform could not read the function's result: %w", lock.ErrInvalid, s.store.url(s.key), err)
+		}
 		return s.write(ctx, changed)
 	})
 }
@@ -51,7 +55,7 @@ func (s *Session) successor(before Header, changed []byte) ([]byte, error) {
 		return nil, err
 	}
 	if before.Lineage != "" && after.Lineage != before.Lineage {
-		return nil, fmt.Errorf("%w: %s has the lineage %q and the function's result has %q, so that is another state; only Write replaces one state by another",
+		return nil, fmt.Errorf("%w: %s has the lineage %q and the function's result has %q, so that is another state; only Overwrite replaces one state by another",
 			lock.ErrInvalid, s.store.url(s.key), before.Lineage, after.Lineage)
 	}
 	if changed, err = WithSerial(changed, before.Serial+1); err != nil {

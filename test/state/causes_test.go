@@ -38,7 +38,7 @@ func TestACustomerKeyThatDoesNotFitIsNamedWithTheRemedy(t *testing.T) {
 	} {
 		b := newSandboxOn(t, store, clients.Lockfile)
 		b.cfg.Encrypt, b.cfg.SSECustomerKey = true, c.written
-		testbed.Must(t, b.hold("default").Write(t.Context(), []byte("secret")))
+		testbed.Must(t, b.hold("default").Overwrite(t.Context(), []byte("secret")))
 
 		b.cfg.SSECustomerKey = c.given
 		opened := b.open()
@@ -120,9 +120,9 @@ func TestAStateAtTheServersCapIsNotToldToDropItsHistory(t *testing.T) {
 	b := newSandboxOn(t, testbed.NewMinIO(t, testbed.MinIOOptions{MaxVersions: 3}), clients.Table, testbed.Versioned)
 	s := b.hold("default")
 	for _, data := range []string{"first", "second", "third"} {
-		testbed.Must(t, s.Write(t.Context(), []byte(data)))
+		testbed.Must(t, s.Overwrite(t.Context(), []byte(data)))
 	}
-	err := s.Write(t.Context(), []byte("fourth"))
+	err := s.Overwrite(t.Context(), []byte("fourth"))
 	wantExplained(t, err, "as many versions as the server allows", "mc ls --versions ALIAS/"+b.Bucket+"/"+stateKey)
 	testbed.Equal(t, "that it advises mc rm", strings.Contains(err.Error(), "mc rm"), false)
 	testbed.Equal(t, "the state", b.Object(stateKey), "third")

@@ -15,13 +15,19 @@ import (
 
 var programs = map[string]tools.Program{"terraform": tools.Terraform, "tofu": tools.OpenTofu, "terraform-1.5.7": tools.OldTerraform}
 
-// withEveryClientIn gives the old Terraform the one mode that it has.
+// withEveryClientIn gives the old Terraform the one mode that it has. Unless the run is long,
+// it takes only Terraform, in the last mode.
 func withEveryClientIn(t *testing.T, modes []clients.Mode, test func(*testing.T, *sandbox, *clients.Client)) {
 	t.Parallel()
 	for name, program := range programs {
 		modes := modes
 		if program == tools.OldTerraform {
 			modes = []clients.Mode{clients.Table}
+		}
+		if !testbed.Long {
+			if modes = modes[len(modes)-1:]; program != tools.Terraform {
+				continue
+			}
 		}
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -56,13 +62,13 @@ func TestWriteOverOneMadeWithoutTheLockIsRefused(t *testing.T) {
 		c.MustRun(t, "apply", "-auto-approve", "-lock=false", "-var=value=unlocked")
 		theirs := b.Object(stateKey)
 
-		testbed.WantError(t, s.Write(t.Context(), []byte(stateWith("blind"))), backend.ErrConflict, "-lock=false")
+		testbed.WantError(t, s.Overwrite(t.Context(), []byte(stateWith("blind"))), backend.ErrConflict, "-lock=false")
 		testbed.WantError(t, s.Delete(t.Context()), backend.ErrConflict)
 		b.wantReadable(theirs)
 
 		_, err := s.Read(t.Context())
 		testbed.Must(t, err)
-		testbed.Must(t, s.Write(t.Context(), []byte(stateWith("informed"))))
+		testbed.Must(t, s.Overwrite(t.Context(), []byte(stateWith("informed"))))
 		b.wantStored(stateWith("informed"))
 	})
 }
@@ -76,7 +82,7 @@ func TestHolderThatTerraformDeposedCannotWrite(t *testing.T) {
 		c.Apply(t, "successor")
 		theirs := b.Object(stateKey)
 
-		testbed.WantError(t, s.Write(t.Context(), []byte(stateWith("deposed"))), lock.ErrLost)
+		testbed.WantError(t, s.Overwrite(t.Context(), []byte(stateWith("deposed"))), lock.ErrLost)
 		b.wantStored(theirs)
 	})
 }

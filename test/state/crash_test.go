@@ -41,7 +41,7 @@ func runWriter(job string) error {
 	_, readErr := s.Read(ctx)
 	fmt.Println("ready")
 	_, inputErr := fmt.Scanln()
-	return errors.Join(readErr, inputErr, s.Write(ctx, []byte(stateWith("new"))))
+	return errors.Join(readErr, inputErr, s.Overwrite(ctx, []byte(stateWith("new"))))
 }
 
 // killWriterAfter kills a writer once the server has carried out the nth request of

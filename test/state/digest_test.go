@@ -20,7 +20,7 @@ func TestStaleDigestFailsAReadAndNamesTheRepair(t *testing.T) {
 		testbed.Must(t, err)
 		_, err = s.Read(t.Context())
 		testbed.WantError(t, err, backend.ErrDigestMismatch, "lockctl migrate repair s3://"+b.Bucket+"/"+stateKey, b.Table)
-		testbed.WantError(t, s.Write(t.Context(), []byte("blind")), backend.ErrConflict)
+		testbed.WantError(t, s.Overwrite(t.Context(), []byte("blind")), backend.ErrConflict)
 		testbed.Must(t, s.Unlock(t.Context()))
 		testbed.Equal(t, "the digest", b.digest(stateKey), md5Of("old"))
 	}
@@ -61,7 +61,7 @@ func TestFailingDigestNeverLeavesAStaleOne(t *testing.T) {
 		s := b.hold("default")
 
 		table.Add(faultproxy.Rule{Match: deleteDigest, Times: faultproxy.Always, Do: faultproxy.Answer(serverError)})
-		if s.Write(t.Context(), []byte("refused")) == nil {
+		if s.Overwrite(t.Context(), []byte("refused")) == nil {
 			t.Error("the write succeeded though the old digest stayed")
 		}
 		b.wantStored("old")
@@ -69,7 +69,7 @@ func TestFailingDigestNeverLeavesAStaleOne(t *testing.T) {
 		table.Clear()
 		for name, put := range map[string]faultproxy.Matcher{"no ticket": putTicket, "no digest": putDigest} {
 			table.Add(faultproxy.Rule{Match: put, Times: faultproxy.Always, Do: faultproxy.Answer(serverError)})
-			testbed.Must(t, s.Write(t.Context(), []byte(name)))
+			testbed.Must(t, s.Overwrite(t.Context(), []byte(name)))
 			b.wantReadable(name)
 			table.Clear()
 		}
@@ -77,7 +77,7 @@ func TestFailingDigestNeverLeavesAStaleOne(t *testing.T) {
 		table.Add(faultproxy.Rule{Match: putTicket, Do: faultproxy.ForwardThenCut()})
 		table.Add(faultproxy.Rule{Match: deleteDigest, Do: faultproxy.ForwardThenCut()})
 		table.Add(faultproxy.Rule{Match: putDigest, Do: faultproxy.ForwardThenCut()})
-		testbed.Must(t, s.Write(t.Context(), []byte("with lost replies")))
+		testbed.Must(t, s.Overwrite(t.Context(), []byte("with lost replies")))
 		b.wantStored("with lost replies")
 	})
 }
@@ -88,8 +88,8 @@ func TestDigestThatArrivesLateDoesNotReplaceANewerOne(t *testing.T) {
 		_, table := b.proxies()
 		s := b.hold("default")
 		late := table.Add(faultproxy.Rule{Match: putDigest, Do: faultproxy.HoldBack()})
-		testbed.Must(t, s.Write(t.Context(), []byte("first")))
-		testbed.Must(t, s.Write(t.Context(), []byte("second")))
+		testbed.Must(t, s.Overwrite(t.Context(), []byte("first")))
+		testbed.Must(t, s.Overwrite(t.Context(), []byte("second")))
 		_, err := late.Deliver()
 		testbed.Must(t, err)
 		b.wantStored("second")
@@ -102,13 +102,13 @@ func TestDigestThatArrivesDuringTheNextWriteIsRefused(t *testing.T) {
 		store, table := b.proxies()
 		s := b.hold("default")
 		late := table.Add(faultproxy.Rule{Match: putDigest, Do: faultproxy.HoldBack()})
-		testbed.Must(t, s.Write(t.Context(), []byte("first")))
+		testbed.Must(t, s.Overwrite(t.Context(), []byte("first")))
 		store.Add(faultproxy.Rule{Match: putState, After: func(faultproxy.Request, int) {
 			if status, err := late.Deliver(); err != nil || status != http.StatusBadRequest {
 				t.Errorf("the late digest got %d, %v", status, err)
 			}
 		}})
-		testbed.Must(t, s.Write(t.Context(), []byte("second")))
+		testbed.Must(t, s.Overwrite(t.Context(), []byte("second")))
 		b.wantStored("second")
 	})
 }
@@ -119,7 +119,7 @@ func TestRealClientsPlanAndApplyOverATicketThatWasLeft(t *testing.T) {
 		store, table := b.proxies()
 		store.Add(faultproxy.Rule{Match: putState, Do: faultproxy.Answer(faultproxy.Error(http.StatusForbidden, "AccessDenied"))})
 		s := b.hold("default")
-		testbed.WantError(t, s.Write(t.Context(), []byte("denied")), lock.ErrAccessDenied)
+		testbed.WantError(t, s.Overwrite(t.Context(), []byte("denied")), lock.ErrAccessDenied)
 		testbed.Must(t, s.Unlock(t.Context()))
 		requests := table.Log(onDigest)
 		testbed.Equal(t, "that the ticket came last", putTicket(requests[len(requests)-1].Request), true)
@@ -136,7 +136,7 @@ func TestRefusedWriteLeavesTheDigestThatShowsAReplacedState(t *testing.T) {
 		s := b.hold("default")
 		before := b.digest(stateKey)
 		testbed.Must(t, b.PutObject(stateKey, "replaced"))
-		testbed.WantError(t, s.Write(t.Context(), []byte("ours")), backend.ErrConflict)
+		testbed.WantError(t, s.Overwrite(t.Context(), []byte("ours")), backend.ErrConflict)
 		testbed.Equal(t, "the digest", b.digest(stateKey), before)
 	})
 }
@@ -153,7 +153,7 @@ func TestDigestThatArrivesBeforeTheTicketIsGoneBeforeTheStateChanges(t *testing.
 			}
 		}})
 		table.Add(faultproxy.Rule{Match: putDigest, Times: faultproxy.Always, Do: faultproxy.Answer(serverError)})
-		testbed.Must(t, s.Write(t.Context(), []byte("new")))
+		testbed.Must(t, s.Overwrite(t.Context(), []byte("new")))
 		b.wantReadable("new")
 	})
 }

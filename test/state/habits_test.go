@@ -37,7 +37,7 @@ func TestABareETagWritesStateAndIsStillRefusedWhenFalse(t *testing.T) {
 		store := b.imitate(faultproxy.BareETags(http.MethodPut))
 		b.write("default", "first")
 		s := b.hold("default")
-		testbed.Must(t, s.Write(t.Context(), []byte("second")))
+		testbed.Must(t, s.Overwrite(t.Context(), []byte("second")))
 		b.wantStored("second")
 
 		// This change comes too late for any read to see it.
@@ -46,7 +46,7 @@ func TestABareETagWritesStateAndIsStillRefusedWhenFalse(t *testing.T) {
 				t.Error(err)
 			}
 		}})
-		testbed.WantError(t, s.Write(t.Context(), []byte("blind")), backend.ErrConflict)
+		testbed.WantError(t, s.Overwrite(t.Context(), []byte("blind")), backend.ErrConflict)
 		testbed.Equal(t, "the state", b.Object(stateKey), "unlocked")
 	})
 }

@@ -31,7 +31,7 @@ func TestWithKeyHasItsOwnStateLockAndWorkspaces(t *testing.T) {
 		testbed.Must(t, err)
 		s, err := db.Lock(t.Context(), "dev", lock.Request{})
 		testbed.Must(t, err)
-		testbed.Must(t, s.Write(t.Context(), []byte("db")))
+		testbed.Must(t, s.Overwrite(t.Context(), []byte("db")))
 		testbed.Equal(t, "the state", b.Object(key), "db")
 		testbed.Equal(t, "that it has a digest", b.digest(key) == md5Of("db"), b.Table != "")
 		_, err = b.open().Locker().Lock(t.Context(), key, lock.Request{})

@@ -43,7 +43,7 @@ func BenchmarkStateMemory(b *testing.B) {
 			write := func() {
 				data := make([]byte, largeState)
 				_, _ = rand.Read(data) // It never fails.
-				testbed.Must(b, s.Write(b.Context(), data))
+				testbed.Must(b, s.Overwrite(b.Context(), data))
 			}
 			do := write
 			if work != "write" {

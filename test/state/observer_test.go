@@ -71,7 +71,7 @@ func TestObserverGetsEachHoldsEventsInOrderWithItsCallersContext(t *testing.T) {
 		testbed.Must(t, err)
 		rival, err := opened.Resume(traced(t, "rival"), "dev", lock.Request{ID: "run"})
 		testbed.Must(t, err)
-		testbed.WantError(t, s.Write(t.Context(), []byte("deposed")), lock.ErrLost)
+		testbed.WantError(t, s.Overwrite(t.Context(), []byte("deposed")), lock.ErrLost)
 		testbed.WantError(t, s.Unlock(t.Context()), lock.ErrLost)
 		for range 2 {
 			testbed.Must(t, rival.Unlock(traced(t, "unlock")))

@@ -35,13 +35,13 @@ func TestADetachedLockStaysAndIsResumedAsItWas(t *testing.T) {
 		ctx := t.Context()
 		earlier, err := b.open().Lock(ctx, "default", lock.Request{Who: "before", Operation: "apply", Lease: time.Hour})
 		testbed.Must(t, err)
-		testbed.Must(t, earlier.Write(ctx, []byte("old")))
+		testbed.Must(t, earlier.Overwrite(ctx, []byte("old")))
 		for range 2 {
 			testbed.Must(t, earlier.Detach())
 			testbed.Must(t, earlier.Unlock(ctx))
 		}
 		testbed.WantError(t, context.Cause(earlier.Context()), context.Canceled)
-		testbed.WantError(t, earlier.Write(ctx, []byte("detached")), lock.ErrLost, "detached")
+		testbed.WantError(t, earlier.Overwrite(ctx, []byte("detached")), lock.ErrLost, "detached")
 		testbed.Equal(t, "the lock", b.inspect().Status(), lock.StatusHeld)
 
 		s := b.resume(lock.Request{ID: earlier.Info().ID, Who: "after", Lease: time.Minute})
@@ -52,10 +52,10 @@ func TestADetachedLockStaysAndIsResumedAsItWas(t *testing.T) {
 			testbed.Equal(t, "the stored holder", r.Info, earlier.Info())
 			testbed.Equal(t, "the stored lease", r.Lease, time.Minute)
 		}
-		testbed.WantError(t, s.Write(ctx, []byte("blind")), backend.ErrConflict)
+		testbed.WantError(t, s.Overwrite(ctx, []byte("blind")), backend.ErrConflict)
 		_, err = s.Read(ctx)
 		testbed.Must(t, err)
-		testbed.Must(t, s.Write(ctx, []byte("new")))
+		testbed.Must(t, s.Overwrite(ctx, []byte("new")))
 		b.wantStored("new")
 		testbed.Must(t, s.Unlock(ctx))
 		testbed.WantError(t, s.Detach(), lock.ErrLost, "released")
@@ -67,12 +67,12 @@ func TestResumeDeposesAHolderThatIsStillAtWork(t *testing.T) {
 	onServersAndInMemory(t, func(t *testing.T, b *sandbox) {
 		earlier := b.hold("default")
 		s := b.resume(lock.Request{ID: earlier.Info().ID})
-		testbed.WantError(t, earlier.Write(t.Context(), []byte("deposed")), lock.ErrLost)
+		testbed.WantError(t, earlier.Overwrite(t.Context(), []byte("deposed")), lock.ErrLost)
 		testbed.WantError(t, earlier.Detach(), lock.ErrLost)
 		if !b.cfg.TrustStore { // MinIO would let a trusting Unlock delete the successor's lockfile.
 			testbed.WantError(t, earlier.Unlock(t.Context()), lock.ErrLost)
 		}
-		testbed.Must(t, s.Write(t.Context(), []byte("resumed")))
+		testbed.Must(t, s.Overwrite(t.Context(), []byte("resumed")))
 	})
 }
 

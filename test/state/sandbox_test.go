@@ -122,7 +122,7 @@ func (b *sandbox) hold(workspace string) *backend.State {
 func (b *sandbox) write(workspace, data string) {
 	b.Helper()
 	s := b.hold(workspace)
-	testbed.Must(b, s.Write(b.Context(), []byte(data)))
+	testbed.Must(b, s.Overwrite(b.Context(), []byte(data)))
 	testbed.Must(b, s.Unlock(b.Context()))
 }
 

@@ -62,7 +62,7 @@ func TestWriteRefusesAStateOverTheLimitUnsent(t *testing.T) {
 	store.ResetLog()
 	table.ResetLog()
 	huge := make([]byte, overLimit) // Pages that nobody touches take no memory.
-	allocated := allocatedBy(func() { testbed.WantError(t, s.Write(t.Context(), huge), lock.ErrInvalid, "1 GiB") })
+	allocated := allocatedBy(func() { testbed.WantError(t, s.Overwrite(t.Context(), huge), lock.ErrInvalid, "1 GiB") })
 	testbed.Equal(t, "the requests", len(store.Log())+len(table.Log()), 0)
 	testbed.Equal(t, "that under 16 MiB was allocated", allocated < 16<<20, true)
 	b.wantStored("old")
@@ -134,7 +134,7 @@ func TestTransferThatKeepsMovingIsNeverTimedOut(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s, data := holdOverSlowLink(t, &slowLink{pause: 10 * time.Second}), bytes.Repeat([]byte("x"), 100*piece)
 		start := time.Now()
-		testbed.Must(t, s.Write(t.Context(), data))
+		testbed.Must(t, s.Overwrite(t.Context(), data))
 		read, err := s.Read(t.Context())
 		testbed.Must(t, err)
 		testbed.Equal(t, "that the state came back", bytes.Equal(read, data), true)
@@ -147,14 +147,14 @@ func TestTransferThatStallsIsTimedOut(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		link := &slowLink{}
 		s := holdOverSlowLink(t, link)
-		testbed.Must(t, s.Write(t.Context(), []byte("old")))
+		testbed.Must(t, s.Overwrite(t.Context(), []byte("old")))
 		link.pause = 24 * time.Hour
 		start := time.Now()
 		// The caller set no deadline, so the error must not pass for one.
 		if _, err := s.Read(t.Context()); err == nil || errors.Is(err, context.DeadlineExceeded) {
 			t.Errorf("the read gave %v", err)
 		}
-		testbed.WantError(t, s.Write(t.Context(), []byte("new")), lock.ErrUnknownOutcome)
+		testbed.WantError(t, s.Overwrite(t.Context(), []byte("new")), lock.ErrUnknownOutcome)
 		testbed.Equal(t, "that both ended within three minutes", time.Since(start) < 3*time.Minute, true)
 	})
 }

@@ -24,7 +24,7 @@ func writeWithLostReplies(t *testing.T, b *sandbox) {
 	s := b.hold("default")
 	for _, data := range []string{"first", "second"} {
 		store.Add(faultproxy.Rule{Match: putState, Do: faultproxy.ForwardThenCut()})
-		testbed.Must(t, s.Write(t.Context(), []byte(data)))
+		testbed.Must(t, s.Overwrite(t.Context(), []byte(data)))
 		b.wantStored(data)
 	}
 }
@@ -79,7 +79,7 @@ func TestTagsAndACLReachTheRightObjects(t *testing.T) {
 	store, _ := b.proxies()
 	b.cfg.ACL = "bucket-owner-full-control"
 	b.cfg.StateTags, b.cfg.LockTags = map[string]string{"kind of": "state + a=b"}, map[string]string{"kind of": "lock"}
-	testbed.Must(t, b.hold("default").Write(t.Context(), []byte("tagged")))
+	testbed.Must(t, b.hold("default").Overwrite(t.Context(), []byte("tagged")))
 	for key, want := range map[string]string{stateKey: "state + a=b", stateKey + ".tflock": "lock"} {
 		out, err := b.Servers.S3.S3Client(t).GetObjectTagging(t.Context(), &s3.GetObjectTaggingInput{Bucket: &b.Bucket, Key: &key})
 		testbed.Must(t, err)
@@ -137,15 +137,15 @@ func TestOnAStoreWithoutConditionalWritesOnlyTheTableLocks(t *testing.T) {
 func tableOnlyStillComparesBeforeItWrites(t *testing.T, b *sandbox) {
 	s := b.hold("default")
 	testbed.Must(t, b.PutObject(stateKey, "created unlocked"))
-	testbed.WantError(t, s.Write(t.Context(), []byte("blind")), backend.ErrConflict)
+	testbed.WantError(t, s.Overwrite(t.Context(), []byte("blind")), backend.ErrConflict)
 	_, err := s.Read(t.Context())
 	testbed.Must(t, err)
 	for _, data := range []string{"first", "second"} {
-		testbed.Must(t, s.Write(t.Context(), []byte(data)))
+		testbed.Must(t, s.Overwrite(t.Context(), []byte(data)))
 		b.wantStored(data)
 	}
 	testbed.Must(t, b.PutObject(stateKey, "replaced unlocked"))
-	testbed.WantError(t, s.Write(t.Context(), []byte("blind")), backend.ErrConflict)
+	testbed.WantError(t, s.Overwrite(t.Context(), []byte("blind")), backend.ErrConflict)
 	testbed.Equal(t, "the state", b.Object(stateKey), "replaced unlocked")
 
 	b.write("dev", "doomed")

@@ -29,7 +29,7 @@ func TestRealClientsRefuseAPlanThatWasSavedBeforeAnUpdate(t *testing.T) {
 		testbed.WantText(t, clients.WantExit(t, 1, c.Run(t, "apply", "older.tfplan")).Output, "Saved plan is stale")
 		wantCleanPlan(t, c, "edited")
 
-		// The same edit by Write leaves the serial, and the plan then applies over it.
+		// The same edit by Overwrite leaves the serial, and the plan then applies over it.
 		b.write("default", strings.ReplaceAll(before, `"applied"`, `"edited"`))
 		c.MustRun(t, "apply", "older.tfplan")
 	})
@@ -37,7 +37,7 @@ func TestRealClientsRefuseAPlanThatWasSavedBeforeAnUpdate(t *testing.T) {
 
 func TestUpdateChangesOnlyTheSerialOfWhatTheFunctionReturned(t *testing.T) {
 	onServersAndInMemory(t, func(t *testing.T, b *sandbox) {
-		const layout = "{\r\n\t\"x\": {\"serial\": 7, \"big\": 1e400}, \"lineage\" : \"L\",\r\n\t\"serial\" :  SERIAL , \"<\": \"a\"\r\n}\r\n"
+		const layout = "{\"version\":4,\r\n\t\"x\": {\"serial\": 7, \"big\": 1e400}, \"lineage\" : \"L\",\r\n\t\"serial\" :  SERIAL , \"<\": \"a\"\r\n}\r\n"
 		withSerial := func(serial string) string { return strings.Replace(layout, "SERIAL", serial, 1) }
 		s := b.hold("default")
 		testbed.Must(t, s.Update(t.Context(), func(state []byte) ([]byte, error) {
@@ -46,7 +46,7 @@ func TestUpdateChangesOnlyTheSerialOfWhatTheFunctionReturned(t *testing.T) {
 		}))
 		b.wantStored(withSerial("1"))
 
-		testbed.Must(t, s.Write(t.Context(), []byte(withSerial("99"))))
+		testbed.Must(t, s.Overwrite(t.Context(), []byte(withSerial("99"))))
 		testbed.Must(t, s.Update(t.Context(), replaceBy(withSerial("5000"))))
 		b.wantStored(withSerial("100"))
 		testbed.Must(t, s.Update(t.Context(), func(state []byte) ([]byte, error) {
@@ -62,7 +62,7 @@ func TestUpdateThatIsRefusedOrChangesNothingWritesNothing(t *testing.T) {
 		const encrypted = `{"serial":1,"lineage":"statelock-test","encrypted_data":"c2VjcmV0"}`
 		ctx, stored, s := t.Context(), stateWith("kept"), b.hold("default")
 		testbed.Must(t, s.Update(ctx, replaceBy("")))
-		testbed.Must(t, s.Write(ctx, []byte(stored)))
+		testbed.Must(t, s.Overwrite(ctx, []byte(stored)))
 		testbed.Must(t, s.Update(ctx, replaceBy(stored)))
 		for result, cause := range map[string]string{
 			"": "empty", stored[:40]: "JSON", "\ufeff" + stored: "JSON", `{"version":4}`: "lacks a serial", encrypted: "encrypted",
@@ -81,7 +81,7 @@ func TestUpdateThatIsRefusedOrChangesNothingWritesNothing(t *testing.T) {
 			s, err := b.open().Lock(ctx, "default", lock.Request{})
 			testbed.Must(t, err)
 			testbed.WantError(t, s.Update(ctx, replaceBy(stateWith("new"))), lock.ErrInvalid, "the stored object", cause)
-			testbed.WantError(t, s.Write(ctx, []byte("the caller has seen nothing")), backend.ErrConflict)
+			testbed.WantError(t, s.Overwrite(ctx, []byte("the caller has seen nothing")), backend.ErrConflict)
 			testbed.Must(t, s.Unlock(ctx))
 			b.wantStored(stored)
 		}

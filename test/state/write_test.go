@@ -23,14 +23,14 @@ func TestStateIsOpaqueBytes(t *testing.T) {
 	onServersAndInMemory(t, func(t *testing.T, b *sandbox) {
 		s := b.hold("default")
 		for _, data := range []string{"\x00\xff not JSON\r\n", "\x1f\x8b\x08", "\x1f\x8b\x08"} {
-			testbed.Must(t, s.Write(t.Context(), []byte(data)))
+			testbed.Must(t, s.Overwrite(t.Context(), []byte(data)))
 			b.wantStored(data)
 			testbed.Equal(t, "a read beside the holder", b.read("default"), data)
 		}
-		testbed.WantError(t, s.Write(t.Context(), nil), lock.ErrInvalid)
+		testbed.WantError(t, s.Overwrite(t.Context(), nil), lock.ErrInvalid)
 		testbed.Must(t, s.Delete(t.Context()))
 		testbed.Equal(t, "what is left", b.Object(stateKey)+b.digest(stateKey), "")
-		testbed.Must(t, s.Write(t.Context(), []byte("anew")))
+		testbed.Must(t, s.Overwrite(t.Context(), []byte("anew")))
 		b.wantStored("anew")
 	})
 }
@@ -46,7 +46,7 @@ func TestNoStateAndAnEmptyObjectBothReadAsNil(t *testing.T) {
 			testbed.Equal(t, "that both are nil", unlocked == nil && locked == nil, true)
 			testbed.Must(t, b.PutObject(stateKey, ""))
 		}
-		testbed.Must(t, s.Write(t.Context(), []byte("first")))
+		testbed.Must(t, s.Overwrite(t.Context(), []byte("first")))
 		b.wantStored("first")
 	})
 }
@@ -56,10 +56,10 @@ func TestWriteNeverReplacesStateThatWasNotRead(t *testing.T) {
 		b.write("default", "old")
 		s, err := b.open().Lock(t.Context(), "default", lock.Request{})
 		testbed.Must(t, err)
-		testbed.WantError(t, s.Write(t.Context(), []byte("blind")), backend.ErrConflict, "not read")
+		testbed.WantError(t, s.Overwrite(t.Context(), []byte("blind")), backend.ErrConflict, "not read")
 		testbed.WantError(t, s.Delete(t.Context()), backend.ErrConflict)
 		testbed.Must(t, s.Unlock(t.Context()))
-		testbed.WantError(t, s.Write(t.Context(), []byte("unlocked")), lock.ErrLost)
+		testbed.WantError(t, s.Overwrite(t.Context(), []byte("unlocked")), lock.ErrLost)
 		b.wantReadable("old")
 	})
 }
@@ -71,12 +71,12 @@ func TestDeposedHolderCannotWriteEvenBeforeItsSuccessorHas(t *testing.T) {
 		b.forceUnlock()
 		successor := b.hold("default")
 
-		testbed.WantError(t, deposed.Write(t.Context(), []byte("deposed")), lock.ErrLost)
+		testbed.WantError(t, deposed.Overwrite(t.Context(), []byte("deposed")), lock.ErrLost)
 		testbed.WantError(t, deposed.Delete(t.Context()), lock.ErrLost)
 		testbed.WantError(t, deposed.Check(t.Context()), lock.ErrLost)
 		testbed.WantError(t, context.Cause(deposed.Context()), lock.ErrLost)
 		b.wantStored("old")
-		testbed.Must(t, successor.Write(t.Context(), []byte("successor")))
+		testbed.Must(t, successor.Overwrite(t.Context(), []byte("successor")))
 		testbed.WantError(t, deposed.Unlock(t.Context()), lock.ErrLost)
 	})
 }
@@ -100,7 +100,7 @@ func TestHolderWhoseLeaseWasTakenOverCannotWrite(t *testing.T) {
 
 		store.Clear()
 		table.Clear()
-		testbed.WantError(t, cutOff.Write(t.Context(), []byte("late")), lock.ErrLost)
+		testbed.WantError(t, cutOff.Overwrite(t.Context(), []byte("late")), lock.ErrLost)
 		testbed.WantError(t, cutOff.Unlock(t.Context()), lock.ErrLost)
 		b.wantStored("old")
 		testbed.Must(t, successor.Unlock(t.Context()))
@@ -121,7 +121,7 @@ func TestHolderDeposedAfterItsLastCheckDoesNotOverwriteItsSuccessor(t *testing.T
 			}
 		}})
 		result := make(chan error, 1)
-		go func() { result <- deposed.Write(t.Context(), []byte("deposed")) }()
+		go func() { result <- deposed.Overwrite(t.Context(), []byte("deposed")) }()
 		<-paused
 		b.forceUnlock()
 		b.write("default", "successor")
@@ -152,7 +152,7 @@ func TestWriteSucceedsOnceThroughAFault(t *testing.T) {
 				for _, data := range []string{"created", "replaced"} {
 					store.ResetLog()
 					fault := store.Add(faultproxy.Rule{Match: putState, Do: action})
-					testbed.Must(t, s.Write(t.Context(), []byte(data)))
+					testbed.Must(t, s.Overwrite(t.Context(), []byte(data)))
 					testbed.Equal(t, "the faults", fault.Fired(), 1)
 					landed := 0
 					for _, entry := range store.Log(putState) {
@@ -174,8 +174,8 @@ func TestWriteThatArrivesLateDoesNotUndoANewerOne(t *testing.T) {
 		s := b.hold("default")
 		for _, kind := range []string{"create", "swap"} {
 			late := store.Add(faultproxy.Rule{Match: putState, Do: faultproxy.HoldBack()})
-			testbed.Must(t, s.Write(t.Context(), []byte(kind)))
-			testbed.Must(t, s.Write(t.Context(), []byte("after the "+kind)))
+			testbed.Must(t, s.Overwrite(t.Context(), []byte(kind)))
+			testbed.Must(t, s.Overwrite(t.Context(), []byte("after the "+kind)))
 			status, err := late.Deliver()
 			testbed.Must(t, err)
 			testbed.Equal(t, "the answer to the late "+kind, status, http.StatusPreconditionFailed)
@@ -191,14 +191,14 @@ func TestWriteOfUnknownOutcomeSaysSoAndCanBeRepeatedAfterItLands(t *testing.T) {
 		b.cfg.MaxRetries = 2
 		s := b.hold("default")
 		late := store.Add(faultproxy.Rule{Match: putState, Times: faultproxy.Always, Do: faultproxy.HoldBack()})
-		testbed.WantError(t, s.Write(t.Context(), []byte("late")), lock.ErrUnknownOutcome)
+		testbed.WantError(t, s.Overwrite(t.Context(), []byte("late")), lock.ErrUnknownOutcome)
 		b.wantReadable("old")
 
 		late.Remove()
 		_, err := late.Deliver()
 		testbed.Must(t, err)
 		b.wantReadable("late")
-		testbed.Must(t, s.Write(t.Context(), []byte("newer")))
+		testbed.Must(t, s.Overwrite(t.Context(), []byte("newer")))
 		b.wantStored("newer")
 	})
 }
@@ -208,18 +208,18 @@ func TestWriteOrDeleteThatAnUnansweredWriteCouldUndoSaysSo(t *testing.T) {
 		store, _ := b.proxies()
 		s := b.hold("default")
 		store.Add(faultproxy.Rule{Match: putState, Do: faultproxy.HoldBack()})
-		testbed.Must(t, s.Write(t.Context(), []byte("old")))
+		testbed.Must(t, s.Overwrite(t.Context(), []byte("old")))
 		testbed.WantError(t, s.Delete(t.Context()), lock.ErrUnknownOutcome, "could undo")
-		testbed.Must(t, s.Write(t.Context(), []byte("old")))
+		testbed.Must(t, s.Overwrite(t.Context(), []byte("old")))
 
 		late := store.Add(faultproxy.Rule{Match: putState, Do: faultproxy.HoldBack()})
-		testbed.Must(t, s.Write(t.Context(), []byte("new")))
-		testbed.WantError(t, s.Write(t.Context(), []byte("old")), lock.ErrUnknownOutcome, "could undo")
+		testbed.Must(t, s.Overwrite(t.Context(), []byte("new")))
+		testbed.WantError(t, s.Overwrite(t.Context(), []byte("old")), lock.ErrUnknownOutcome, "could undo")
 		_, err := late.Deliver()
 		testbed.Must(t, err)
 		b.wantReadable("new")
 		// The late bytes are the session's own, so they are no conflict.
-		testbed.Must(t, s.Write(t.Context(), []byte("newer")))
+		testbed.Must(t, s.Overwrite(t.Context(), []byte("newer")))
 		b.wantStored("newer")
 	})
 }
@@ -231,15 +231,15 @@ func TestWriteThatAnUnansweredDeleteCouldUndoSaysSo(t *testing.T) {
 		s := b.hold("default")
 		late := store.Add(faultproxy.Rule{Match: faultproxy.S3("DELETE", stateKey), Do: faultproxy.HoldBack()})
 		testbed.Must(t, s.Delete(t.Context()))
-		testbed.WantError(t, s.Write(t.Context(), []byte("old")), lock.ErrUnknownOutcome, "could undo")
+		testbed.WantError(t, s.Overwrite(t.Context(), []byte("old")), lock.ErrUnknownOutcome, "could undo")
 		_, err := late.Deliver()
 		testbed.Must(t, err)
 		testbed.Equal(t, "what is left", b.Object(stateKey)+b.digest(stateKey), "")
 		// Someone else's delete would look the same.
-		testbed.WantError(t, s.Write(t.Context(), []byte("new")), backend.ErrConflict, "an earlier delete")
+		testbed.WantError(t, s.Overwrite(t.Context(), []byte("new")), backend.ErrConflict, "an earlier delete")
 		_, err = s.Read(t.Context())
 		testbed.Must(t, err)
-		testbed.Must(t, s.Write(t.Context(), []byte("new")))
+		testbed.Must(t, s.Overwrite(t.Context(), []byte("new")))
 		b.wantStored("new")
 	})
 }
@@ -258,10 +258,10 @@ func TestAGatewaysNotFoundIsNotTakenForNoState(t *testing.T) {
 		b.wantStored("old")
 
 		gone.Remove()
-		testbed.Must(t, s.Write(t.Context(), []byte("new")))
+		testbed.Must(t, s.Overwrite(t.Context(), []byte("new")))
 		testbed.Must(t, s.Delete(t.Context()))
 		testbed.Equal(t, "what is left", b.Object(stateKey)+b.digest(stateKey), "")
-		testbed.Must(t, s.Write(t.Context(), []byte("anew")))
+		testbed.Must(t, s.Overwrite(t.Context(), []byte("anew")))
 	})
 }
 
@@ -274,7 +274,7 @@ func TestWriteThatIsCancelledBeforeItsPutHasAKnownOutcome(t *testing.T) {
 		ctx, cancel := context.WithCancel(t.Context())
 		defer cancel()
 		table.Add(faultproxy.Rule{Match: putTicket, Do: faultproxy.ForwardThenHang(), After: func(faultproxy.Request, int) { cancel() }})
-		if err := s.Write(ctx, []byte("new")); !errors.Is(err, context.Canceled) || errors.Is(err, lock.ErrUnknownOutcome) {
+		if err := s.Overwrite(ctx, []byte("new")); !errors.Is(err, context.Canceled) || errors.Is(err, lock.ErrUnknownOutcome) {
 			t.Errorf("got %v, want a plain cancellation", err)
 		}
 		b.wantReadable("old")
@@ -289,7 +289,7 @@ func TestDeleteKnowsAWriteOfUnknownOutcomeThatLanded(t *testing.T) {
 		s := b.hold("default")
 		store.Add(faultproxy.Rule{Match: putState, Do: faultproxy.ForwardThenAnswer(serverError)})
 		store.Add(faultproxy.Rule{Match: getState, Times: faultproxy.Always, Do: faultproxy.Answer(serverError)})
-		testbed.WantError(t, s.Write(t.Context(), []byte("landed")), lock.ErrUnknownOutcome)
+		testbed.WantError(t, s.Overwrite(t.Context(), []byte("landed")), lock.ErrUnknownOutcome)
 		store.Clear()
 		testbed.Must(t, s.Delete(t.Context()))
 		testbed.Equal(t, "what is left", b.Object(stateKey)+b.digest(stateKey), "")
@@ -307,7 +307,7 @@ func TestReadBackThatFindsAnotherWritersStateDoesNotLicenseOverwritingIt(t *test
 			}
 		}})
 		for range 2 {
-			testbed.WantError(t, s.Write(t.Context(), []byte("ours")), backend.ErrConflict)
+			testbed.WantError(t, s.Overwrite(t.Context(), []byte("ours")), backend.ErrConflict)
 			b.wantReadable("intruder")
 		}
 	})
@@ -319,7 +319,7 @@ func TestWriteThatIsDeniedLeavesReadableStateAndNamesTheAction(t *testing.T) {
 		store, _ := b.proxies()
 		s := b.hold("default")
 		store.Add(faultproxy.Rule{Match: putState, Do: faultproxy.Answer(faultproxy.Error(http.StatusForbidden, "AccessDenied"))})
-		testbed.WantError(t, s.Write(t.Context(), []byte("new")), lock.ErrAccessDenied, "s3:PutObject")
+		testbed.WantError(t, s.Overwrite(t.Context(), []byte("new")), lock.ErrAccessDenied, "s3:PutObject")
 		b.wantReadable("old")
 	})
 }
@@ -352,7 +352,7 @@ func TestContendingWritersLoseNoUpdate(t *testing.T) {
 			}
 			data, err := s.Read(t.Context())
 			if err == nil {
-				err = s.Write(t.Context(), append(data, '+'))
+				err = s.Overwrite(t.Context(), append(data, '+'))
 			}
 			return errors.Join(err, s.Unlock(t.Context()))
 		}
@@ -379,7 +379,7 @@ func TestOneStateTakesWritesFromManyGoroutines(t *testing.T) {
 	var running sync.WaitGroup
 	for i := range 6 {
 		running.Go(func() {
-			if err := s.Write(t.Context(), []byte(strconv.Itoa(i))); err != nil {
+			if err := s.Overwrite(t.Context(), []byte(strconv.Itoa(i))); err != nil {
 				t.Error(err)
 			}
 		})
