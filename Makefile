@@ -50,6 +50,6 @@ benchmarked = $(sort $(dir $(shell git grep -l --untracked '^func Benchmark' -- 
 bench: tools
 	go test -tags long -p 1 -run '^$$' -bench '$(value BENCH)' -benchtime 1x -timeout 2h $(addprefix ./,$(benchmarked))
 
-# Record additions to the exported API, after checking that nothing was broken.
-api: tools
-	@scripts/api.sh record
+# Write api/api.txt. Its diff should only add lines.
+api:
+	go test ./api -update

@@ -12,7 +12,6 @@ import (
 	"github.com/aws/aws-sdk-go-v2/config"
 
 	"github.com/statelock/statelock/backend"
-	"github.com/statelock/statelock/internal/state"
 	"github.com/statelock/statelock/lock"
 )
 

@@ -11,6 +11,7 @@ import (
 	"github.com/statelock/statelock/backend"
 	"github.com/statelock/statelock/backend/backendtest"
 	"github.com/statelock/statelock/lock"
+	"github.com/statelock/statelock/lock/locktest"
 )
 
 // A printer prints where a server would count events, and record their durations.

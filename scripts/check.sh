@@ -63,9 +63,6 @@ stage_lint() {
   if has release "shellcheck"; then
     run .tools/release/bin/shellcheck install.sh scripts/*.sh .ci/run
   fi
-  if has go "the check that the exported API has not changed incompatibly"; then
-    run "${as_released[@]}" scripts/api.sh check
-  fi
 }
 
 # run_tests FLAG... runs every package's tests.

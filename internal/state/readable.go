@@ -56,8 +56,8 @@ func checkReadable(data []byte) error {
 		}
 	}
 	for _, r := range state.Resources {
-		if r.Mode != "managed" && r.Mode != "data" || !strings.Contains(r.Provider, "provider") {
-			return fmt.Errorf(`its resource %q needs the mode "managed" or "data", and a provider's address`, r.Type+"."+r.Name)
+		if r.Mode != "managed" && r.Mode != "data" {
+			return fmt.Errorf(`its resource %q needs the mode "managed" or "data"`, r.Type+"."+r.Name)
 		}
 	}
 	return nil

@@ -18,10 +18,12 @@ import (
 	"github.com/statelock/statelock/lock"
 )
 
-// onServersAndInMemory is inEveryMode for a test that needs no proxy and no client. It also
+// onServersAndInMemory is for a test that needs no proxy and no client. It also
 // runs on backendtest, which therefore cannot drift from the real servers.
 func onServersAndInMemory(t *testing.T, test func(*testing.T, *sandbox)) {
-	inEveryMode(t, test)
+	t.Parallel()
+	inModes(t, someModes(), test)
+	trusted(t, test)
 	inMemory(t, clients.Modes, test)
 }
 

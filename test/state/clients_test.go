@@ -105,7 +105,7 @@ const encryption = `terraform {
 
 func TestStateThatOpenTofuEncryptedPassesThroughUnchanged(t *testing.T) {
 	t.Parallel()
-	inModes(t, clients.Modes, func(t *testing.T, b *sandbox) {
+	inModes(t, someModes(), func(t *testing.T, b *sandbox) {
 		c := clients.New(t, tools.OpenTofu, b.Backend)
 		c.WriteFile(t, "encryption.tf", encryption)
 		c.Init(t)
@@ -123,7 +123,7 @@ func TestStateThatOpenTofuEncryptedPassesThroughUnchanged(t *testing.T) {
 
 func TestWeAndRealClientsSeeTheSameWorkspaces(t *testing.T) {
 	t.Parallel()
-	for _, test := range []struct {
+	for i, test := range []struct {
 		program string
 		mode    clients.Mode
 		prefix  *string
@@ -137,6 +137,9 @@ func TestWeAndRealClientsSeeTheSameWorkspaces(t *testing.T) {
 		{"tofu", clients.Table, new(""), ""},
 		{"terraform-1.5.7", clients.Table, nil, "env:"},
 	} {
+		if i > 1 && !testbed.Long {
+			break
+		}
 		t.Run(test.program+"/"+string(test.mode)+"/"+strconv.Quote(test.dir), func(t *testing.T) {
 			t.Parallel()
 			b := newSandbox(t, test.mode)

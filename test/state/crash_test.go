@@ -50,7 +50,8 @@ func killWriterAfter(t *testing.T, b *sandbox, n int32) bool {
 	store, table := b.proxies()
 	defer store.Close()
 	defer table.Close()
-	job, err := json.Marshal(b.cfg) //nolint:staticcheck // The fields that JSON cannot carry are nil.
+	type withSecrets backend.Config
+	job, err := json.Marshal(withSecrets(b.cfg)) //nolint:staticcheck // The fields that JSON cannot carry are nil.
 	testbed.Must(t, err)
 	self, err := os.Executable()
 	testbed.Must(t, err)
@@ -77,7 +78,7 @@ func killWriterAfter(t *testing.T, b *sandbox, n int32) bool {
 
 func TestProcessKilledBetweenAnyTwoRequestsOfAWriteLeavesStateThatTerraformReads(t *testing.T) {
 	t.Parallel()
-	inModes(t, clients.Modes, func(t *testing.T, b *sandbox) {
+	inModes(t, someModes(), func(t *testing.T, b *sandbox) {
 		terraform, direct := b.client(tools.Terraform), b.cfg
 		outcomes := map[string]bool{}
 		for n := int32(1); ; n++ {

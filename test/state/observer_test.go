@@ -79,7 +79,7 @@ func TestObserverGetsEachHoldsEventsInOrderWithItsCallersContext(t *testing.T) {
 		opened.Close()
 
 		testbed.Equal(t, "the events", strings.Join(r.observed, ", "),
-			"lock: acquired, write: state written, resume: acquired, rival: acquired, resume: lost, unlock: released")
+			"lock: acquired, write: state written, lock: detached, resume: acquired, rival: acquired, resume: lost, unlock: released")
 		for _, e := range r.events {
 			testbed.Equal(t, "the lock", e.Bucket+" "+e.Key+" "+e.ID, b.Bucket+" env:/dev/"+stateKey+" run")
 			testbed.Equal(t, "that it has a cause", e.Err != nil, e.Kind == lock.EventLost)
@@ -105,11 +105,11 @@ func TestObserverIsToldOfAWaitATakeOverRenewalsAndALoss(t *testing.T) {
 		b.open().Close()
 
 		testbed.Equal(t, "the events", strings.Join(r.observed, ", "),
-			"dead: acquired, run: waiting, run: acquired, run: taken over, run: renewed, run: renewed, run: lost")
-		testbed.Equal(t, "the holder that was waited for", r.events[1].Other, dead.Info())
-		testbed.Equal(t, "the duration of the Lock", r.events[2].Duration, waited)
-		testbed.Equal(t, "the holder that was replaced", r.events[3].Other, dead.Info())
-		testbed.Equal(t, "the duration of the hold", r.events[6].Duration, 30*time.Second)
+			"dead: acquired, dead: detached, run: waiting, run: acquired, run: taken over, run: renewed, run: renewed, <nil>: force-unlocked, run: lost")
+		testbed.Equal(t, "the holder that was waited for", r.events[2].Other, dead.Info())
+		testbed.Equal(t, "the duration of the Lock", r.events[3].Duration, waited)
+		testbed.Equal(t, "the holder that was replaced", r.events[4].Other, dead.Info())
+		testbed.Equal(t, "the duration of the hold", r.events[8].Duration, 30*time.Second)
 		testbed.Equal(t, "the log", strings.Join(r.logged, ", "), "run: waiting for the lock, run: took over an expired lease")
 	})
 }

@@ -65,12 +65,11 @@ func TestUpdateRefusesTheStatesThatTerraformCannotRead(t *testing.T) {
 		"its resources":     {`[]`, `{}`},
 		`output "a"`:        {`{}`, `{"a":{"value":1}}`},
 		"the mode":          {`[]`, strings.Replace(resource, "managed", "", 1)},
-		"provider":          {`[]`, strings.Replace(resource, `"provider":`, `"x":`, 1)},
 	} {
 		broken := strings.Replace(empty, change[0], change[1], 1)
 		testbed.WantError(t, s.Update(t.Context(), replaceBy(broken)), lock.ErrInvalid, cause)
 		terraform.WriteFile(t, "broken.tfstate", broken)
-		clients.WantExit(t, 1, terraform.Run(t, "show", "broken.tfstate"))
+		testbed.Equal(t, "the exit code of show for "+broken, terraform.Run(t, "show", "broken.tfstate").ExitCode, 1)
 	}
 	testbed.Must(t, s.Update(t.Context(), replaceBy(empty)))
 	terraform.MustRun(t, "state", "list")

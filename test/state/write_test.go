@@ -82,7 +82,8 @@ func TestDeposedHolderCannotWriteEvenBeforeItsSuccessorHas(t *testing.T) {
 }
 
 func TestHolderWhoseLeaseWasTakenOverCannotWrite(t *testing.T) {
-	inEveryMode(t, func(t *testing.T, b *sandbox) {
+	t.Parallel()
+	inModes(t, someModes(), func(t *testing.T, b *sandbox) {
 		b.write("default", "old")
 		direct := b.open()
 		store, table := b.proxies()

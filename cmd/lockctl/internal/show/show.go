@@ -56,7 +56,7 @@ func run(ctx context.Context, o *options) error {
 		queueErr, copiesErr error
 		reading             sync.WaitGroup
 	)
-	reading.Go(func() { waiters, queueErr = s.Locker().Waiters(ctx, t.Key) })
+	reading.Go(func() { waiters, queueErr = s.Waiters(ctx, t.Key) })
 	reading.Go(func() { copies, copiesErr = recovery.Waiting(ctx, s, t.Key) })
 	entry, err := s.Locker().Inspect(ctx, t.Key)
 	reading.Wait()
@@ -69,7 +69,7 @@ func run(ctx context.Context, o *options) error {
 	}
 	switch {
 	case queueErr == nil:
-		found.waiting = view.Waiting(entry, waiters, time.Now())
+		found.waiting = view.Waiting(waiters, time.Now())
 	case !errors.Is(queueErr, lock.ErrAccessDenied): // A role that never queues need not have the right.
 		o.Console.Warn("cannot tell who is waiting: " + queueErr.Error())
 	}

@@ -2,12 +2,10 @@ package view
 
 import (
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/statelock/statelock/cmd/lockctl/internal/console"
 	"github.com/statelock/statelock/internal/record"
-	"github.com/statelock/statelock/lock"
 )
 
 // A Waiter is the JSON form of one call in a lock's queue.
@@ -19,14 +17,10 @@ type Waiter struct {
 	AgeSeconds *int64    `json:"age_seconds,omitempty"`
 }
 
-// Waiting returns the waiters for a lock, without a holder that has not left the queue yet.
-// The result is never nil.
-func Waiting(e lock.Entry, queue []record.Waiter, now time.Time) []Waiter {
+// Waiting returns the JSON form of a lock's queue. The result is never nil.
+func Waiting(queue []record.Waiter, now time.Time) []Waiter {
 	waiting := []Waiter{}
 	for _, w := range queue {
-		if slices.ContainsFunc(e.Records, func(r lock.Record) bool { return r.Nonce == w.Nonce }) {
-			continue
-		}
 		out := Waiter{ID: w.ID, Who: w.Who, Operation: w.Operation, Since: encodable(w.Since)}
 		if !out.Since.IsZero() {
 			out.AgeSeconds = new(int64(max(now.Sub(w.Since), 0).Seconds()))
