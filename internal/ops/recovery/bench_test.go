@@ -1,6 +1,7 @@
 package recovery_test
 
 import (
+	"bytes"
 	"encoding/json"
 	"fmt"
 	"runtime"
@@ -14,11 +15,11 @@ import (
 	"github.com/statelock/statelock/internal/testbed"
 )
 
-// largeRun returns a failed run and a stored state, with instances of about 1 KB in resources of
+// largeRun returns a failed run and a stored state, with instances of about 600 bytes in resources of
 // ten. Each side has changed a tenth of them, and both have replaced a hundredth.
 func largeRun(instances int) (run recovery.Run, stored []byte) {
 	side := func(name string, changes int) []byte {
-		all, padding := make([]thing, instances), strings.Repeat("x", 850)
+		all, padding := make([]thing, instances), strings.Repeat("x", 450)
 		for i := range all {
 			all[i] = thing{address: fmt.Sprintf("r%d[%d]", i/10, i%10), id: fmt.Sprint("id-", i), value: padding}
 			if i%10 == changes {
@@ -27,7 +28,7 @@ func largeRun(instances int) (run recovery.Run, stored []byte) {
 				all[i].id += name
 			}
 		}
-		return stateOf(5, all)
+		return bytes.Clone(stateOf(5, all)) // The clone has no spare room.
 	}
 	return recovery.Run{Base: recovery.BaseOf(side("", -1)), Errored: side("failed", 1)}, side("stored", 2)
 }

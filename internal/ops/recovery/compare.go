@@ -2,56 +2,15 @@ package recovery
 
 import (
 	"bytes"
-	"crypto/sha256"
-	"encoding/json"
-	"maps"
-	"reflect"
+	"hash/maphash"
 	"strings"
 )
 
-// decode returns a piece of JSON that is known to be valid as maps, slices and scalars. Numbers keep their digits.
-func decode(v value) (decoded any) {
-	decoder := json.NewDecoder(bytes.NewReader(v))
-	decoder.UseNumber()
-	_ = decoder.Decode(&decoded)
-	return decoded
-}
-
-// sameJSON ignores layout, in which the clients differ. A missing value equals null.
-func sameJSON(a, b value) bool { return bytes.Equal(a, b) || reflect.DeepEqual(decode(a), decode(b)) }
-
-// withoutEmpty removes the members that are null or empty, and returns nil if v itself is.
-// A refresh often turns one of these into another while the object stays as it was.
-func withoutEmpty(v any) any {
-	switch v := v.(type) {
-	case map[string]any:
-		for name, member := range v {
-			v[name] = withoutEmpty(member)
-		}
-		if maps.DeleteFunc(v, func(_ string, member any) bool { return member == nil }); len(v) == 0 {
-			return nil
-		}
-	case []any:
-		for i, element := range v {
-			v[i] = withoutEmpty(element)
-		}
-		if len(v) == 0 {
-			return nil
-		}
-	case string:
-		if v == "" {
-			return nil
-		}
-	}
-	return v
-}
-
-// fingerprint is equal for objects of one type with the same attributes.
-func (o *object) fingerprint() string {
-	if o.hash == "" {
-		hash := sha256.New()
-		_ = json.NewEncoder(hash).Encode(withoutEmpty(decode(o.attributes))) // What was decoded encodes.
-		o.hash = string(hash.Sum([]byte(o.resource.kind)))
+// fingerprint is equal for objects of one type with the same attributes. Null and empty values
+// count as the same, because a refresh often turns one into the other.
+func (o *object) fingerprint() uint64 {
+	if o.hash == 0 {
+		o.hash = o.attributes.hash(true) + maphash.String(seed, o.resource.kind)
 	}
 	return o.hash
 }
@@ -71,25 +30,12 @@ func sameProvider(a, b *object) bool { return a.resource.provider == b.resource.
 
 func same(a, b *object) bool { return samePlace(a, b) && sameProvider(a, b) && sameContent(a, b) }
 
-// texts returns the attributes that are strings, and not empty.
-func (o *object) texts() map[string]string {
-	var attributes map[string]value
-	_ = json.Unmarshal(o.attributes, &attributes) // readObject has decoded it once.
-	texts := map[string]string{}
-	for name, v := range attributes {
-		if text, isText := scalar(v); isText && text != "" {
-			texts[name] = text
-		}
-	}
-	return texts
-}
-
 // contradict reports whether two objects give one attribute different text. Many IDs are unique
 // only within a region, a bucket or a namespace, so such objects may be two although they share one.
 func contradict(a, b *object) bool {
-	others := b.texts()
-	for name, text := range a.texts() {
-		if other, has := others[name]; has && other != text {
+	others := b.attributes.toMap()
+	for name, attribute := range a.attributes.members() {
+		if text, other := attribute.unquoted(), others[string(name)].unquoted(); len(text) > 0 && len(other) > 0 && !bytes.Equal(text, other) {
 			return true
 		}
 	}
@@ -98,20 +44,13 @@ func contradict(a, b *object) bool {
 
 // shownID returns the object's ID, unless that contains an attribute that is marked as sensitive.
 func (o *object) shownID() string {
-	var marks struct {
-		Paths [][]struct{ Value value } `json:"sensitive_attributes"`
-	}
-	const hidden = "(sensitive)"
-	if json.Unmarshal(o.json, &marks) != nil {
-		return hidden
-	}
-	texts := o.texts()
-	for _, path := range marks.Paths {
-		if len(path) == 0 {
-			return hidden
+	for path := range o.json.get("sensitive_attributes").elements() {
+		secret := o.attributes
+		for step := range path.elements() {
+			secret = secret.get(step.get("value").text())
 		}
-		if name, _ := scalar(path[0].Value); name == "id" || texts[name] != "" && strings.Contains(o.id, texts[name]) {
-			return hidden
+		if text := secret.text(); text != "" && strings.Contains(o.id, text) {
+			return "(sensitive)"
 		}
 	}
 	return o.id

@@ -2,11 +2,9 @@ package recovery
 
 import (
 	"bytes"
-	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"maps"
 	"regexp"
 	"slices"
 	"strconv"
@@ -14,14 +12,6 @@ import (
 
 	"github.com/statelock/statelock/internal/state"
 )
-
-// A value is a piece of JSON. It shares the bytes of the state that it was read from.
-type value []byte
-
-func (v *value) UnmarshalJSON(data []byte) error {
-	*v = data
-	return nil
-}
 
 // A document is a state, read only as far as a merge needs. Everything else stays as bytes,
 // so fields that are unknown here pass through. The zero document stands for no state.
@@ -40,8 +30,6 @@ type resource struct {
 	isData        bool
 	// provider is the provider's configuration, less the registry, in which the clients differ.
 	provider string
-	// scope is the provider and the type, within which an ID usually names one object.
-	scope string
 	// before and after are the resource's JSON on either side of its list of instances.
 	before, after []byte
 }
@@ -55,7 +43,7 @@ type object struct {
 	tainted          bool
 	json, attributes value
 	// hash is the fingerprint, once it is known.
-	hash string
+	hash uint64
 	// trio is set by match.
 	trio *trio
 }
@@ -86,9 +74,14 @@ func (d *document) read(data []byte) error {
 	if !utf8.Valid(data) {
 		return errors.New("it is not UTF-8 text")
 	}
-	if err := json.Unmarshal(data, &d.fields); err != nil || d.fields == nil {
-		return whyNoObject(data, err)
+	if !json.Valid(data) {
+		return whyInvalid(data)
 	}
+	top := value(bytes.TrimSpace(data))
+	if !top.is('{') {
+		return errors.New("it is not a JSON object")
+	}
+	d.fields = top.toMap()
 	take := func(name string) value {
 		defer delete(d.fields, name)
 		return d.fields[name]
@@ -103,26 +96,21 @@ func (d *document) read(data []byte) error {
 	case version != 4:
 		return fmt.Errorf("its version is %d, and only version 4 can be merged", version)
 	}
-	var (
-		resources []value
-		err       error
-	)
-	if d.serial, err = strconv.ParseUint(string(take("serial")), 10, 62); err != nil {
+	serial, err := strconv.ParseUint(string(take("serial")), 10, 62)
+	lineage, resources := take("lineage"), take("resources")
+	switch {
+	case err != nil:
 		return errors.New("its serial is not a whole number")
-	}
-	if json.Unmarshal(take("lineage"), &d.lineage) != nil {
+	case !lineage.is('"'):
 		return errors.New("it has no lineage")
-	}
-	if outputs := take("outputs"); outputs != nil && json.Unmarshal(outputs, &d.outputs) != nil {
-		return errors.New("its outputs are malformed")
-	}
-	// A missing list must not pass for a run that destroyed everything.
-	if !d.encrypted && json.Unmarshal(take("resources"), &resources) != nil {
+	case !d.encrypted && !resources.is('['): // It must not pass for a run that destroyed everything.
 		return errors.New("it has no list of resources")
 	}
-	for i, r := range resources {
-		if !d.readResource(r) {
-			return fmt.Errorf("its resource number %d is malformed", i+1)
+	d.serial, d.lineage, d.outputs = serial, lineage.text(), take("outputs").toMap()
+	number, providers := 0, map[string]string{}
+	for r := range resources.elements() {
+		if number++; !d.readResource(r, providers) {
+			return fmt.Errorf("its resource number %d is malformed", number)
 		}
 	}
 	taken := make(map[place]bool, len(d.objects))
@@ -135,13 +123,10 @@ func (d *document) read(data []byte) error {
 	return nil
 }
 
-// whyNoObject words a JSON error without the character that the error quotes.
-func whyNoObject(data []byte, err error) error {
-	syntax, isSyntax := errors.AsType[*json.SyntaxError](err)
-	switch {
-	case !isSyntax:
-		return errors.New("it is not a JSON object")
-	case syntax.Offset >= int64(len(data)):
+// whyInvalid words a JSON error without the character that the error quotes.
+func whyInvalid(data []byte) error {
+	syntax, _ := errors.AsType[*json.SyntaxError](json.Unmarshal(data, &struct{}{}))
+	if syntax == nil || syntax.Offset >= int64(len(data)) {
 		return fmt.Errorf("it is cut off after %d bytes", len(data))
 	}
 	return fmt.Errorf("line %d is not valid JSON", 1+bytes.Count(data[:max(syntax.Offset-1, 0)], []byte("\n")))
@@ -153,171 +138,94 @@ var (
 	providerKey = regexp.MustCompile(`(\]\.[^.\[]+)\[.*\]$`)
 )
 
-func (d *document) readResource(data value) (ok bool) {
+// readResource keeps in providers what each provider's address comes to, since there are few of them.
+func (d *document) readResource(data value, providers map[string]string) (ok bool) {
 	var (
-		head struct {
-			Module, Mode, Type, Name, Provider string
-			Instances                          value
-		}
-		instances []value
+		r                      resource
+		module, name, provider string
+		instances              value
 	)
-	if json.Unmarshal(data, &head) != nil || json.Unmarshal(head.Instances, &instances) != nil || head.Type == "" || head.Name == "" {
+	for field, v := range data.members() {
+		switch string(field) {
+		case "module":
+			module = v.text()
+		case "mode":
+			r.isData = v.text() == "data"
+		case "type":
+			r.kind = v.text()
+		case "name":
+			name = v.text()
+		case "provider":
+			provider = v.text()
+		case "instances":
+			instances = v
+		}
+	}
+	if r.kind == "" || name == "" || !instances.is('[') {
 		return false
 	}
-	r := &resource{address: head.Type + "." + head.Name, kind: head.Type, isData: head.Mode == "data"}
-	if r.isData {
+	if r.address = r.kind + "." + name; r.isData {
 		r.address = "data." + r.address
 	}
-	if head.Module != "" {
-		r.address = head.Module + "." + r.address
+	if module != "" {
+		r.address = module + "." + r.address
 	}
-	r.before, r.after, _ = bytes.Cut(data, head.Instances)
-	for i, instance := range instances {
-		o, ownProvider := readObject(r, instance)
-		if o == nil {
+	r.before, r.after, _ = bytes.Cut(data, instances)
+	for instance := range instances.elements() {
+		o := readObject(&r, instance)
+		if !o.attributes.is('{') {
 			return false
 		}
-		if i == 0 {
-			r.provider = registry.ReplaceAllString(cmp.Or(head.Provider, providerKey.ReplaceAllString(ownProvider, "$1[]")), `provider["`)
-			r.scope = r.provider + r.kind
+		if provider == "" {
+			provider = providerKey.ReplaceAllString(instance.get("provider").text(), "$1[]")
 		}
 		d.objects = append(d.objects, o)
 	}
+	if providers[provider] == "" {
+		providers[provider] = registry.ReplaceAllString(provider, `provider["`)
+	}
+	r.provider = providers[provider]
 	return true
 }
 
 // placeholderIDs are what some types, such as random_password, give all their objects.
 var placeholderIDs = []string{"none", "-"}
 
-// readObject returns nil if data is malformed. It also returns the instance's own provider, if it has one.
-func readObject(r *resource, data value) (*object, string) {
-	var fields struct {
-		Key                       value `json:"index_key"`
-		Deposed, Status, Provider string
-		Attributes                value
-		Flat                      value `json:"attributes_flat"`
+func readObject(r *resource, data value) *object {
+	o := &object{resource: r, place: place{address: r.address}, json: data}
+	for field, v := range data.members() {
+		switch string(field) {
+		case "index_key":
+			if v.is('"') {
+				o.address += "[" + strconv.Quote(v.text()) + "]"
+			} else if !v.is('n') {
+				o.address += "[" + string(v) + "]"
+			}
+		case "deposed":
+			o.deposed = v.text()
+		case "status":
+			o.tainted = v.text() == "tainted"
+		case "attributes", "attributes_flat":
+			if v.is('{') {
+				o.attributes = v
+			}
+		}
 	}
-	var attributes struct{ ID value }
-	if json.Unmarshal(data, &fields) != nil {
-		return nil, ""
-	}
-	o := &object{resource: r, place: place{r.address, fields.Deposed}, tainted: fields.Status == "tainted", json: data, attributes: fields.Attributes}
-	if o.attributes == nil {
-		o.attributes = fields.Flat
-	}
-	if json.Unmarshal(o.attributes, &attributes) != nil {
-		return nil, ""
-	}
-	if key, isText := scalar(fields.Key); isText {
-		o.address += "[" + strconv.Quote(key) + "]"
-	} else if key != "" {
-		o.address += "[" + key + "]"
-	}
-	if id, _ := scalar(attributes.ID); !r.isData && !slices.Contains(placeholderIDs, id) {
+	if id := o.attributes.get("id").text(); !r.isData && !slices.Contains(placeholderIDs, id) {
 		o.id = id
 	}
-	return o, fields.Provider
-}
-
-// scalar returns a string's text or a number's digits, and "" for any other value.
-func scalar(v value) (text string, isText bool) {
-	switch {
-	case len(v) == 0:
-	case v[0] == '"' && !bytes.Contains(v, []byte(`\`)):
-		return string(v[1 : len(v)-1]), true
-	case v[0] == '"':
-		return text, json.Unmarshal(v, &text) == nil
-	case v[0] == '-' || '0' <= v[0] && v[0] <= '9':
-		return string(v), false
-	}
-	return "", false
+	return o
 }
 
 // deposedAs returns the object as a deposed one with this key.
 func (o *object) deposedAs(key string) *object {
-	var fields map[string]json.RawMessage
-	_ = json.Unmarshal(o.json, &fields) // readObject has decoded it once, so neither call fails.
-	fields["deposed"] = quoted(key)
 	deposed := *o
-	deposed.deposed = key
-	deposed.json, _ = json.MarshalIndent(fields, "        ", "  ")
+	deposed.deposed, deposed.json = key, fmt.Appendf(nil, "{\n          \"deposed\": %q", key)
+	for name, v := range o.json.members() {
+		if string(name) != "deposed" {
+			deposed.json = fmt.Appendf(deposed.json, ",\n          %s: %s", quoted(string(name)), v)
+		}
+	}
+	deposed.json = append(deposed.json, "\n        }"...)
 	return &deposed
-}
-
-func quoted(text string) []byte {
-	encoded, _ := json.Marshal(text) // A string always encodes.
-	return encoded
-}
-
-// encode lays a state out as Terraform does. The first object of each resource gives the resource's own fields.
-func (d *document) encode() []byte {
-	var (
-		resources [][]*object
-		index     = map[string]int{}
-	)
-	for _, o := range d.objects {
-		i, seen := index[o.resource.address]
-		if !seen {
-			i, index[o.resource.address], resources = len(resources), len(resources), append(resources, nil)
-		}
-		resources[i] = append(resources[i], o)
-	}
-	// A first pass counts the bytes, so that a large state is never copied to make room.
-	size := 0
-	d.write(resources, func(part []byte) { size += len(part) })
-	out := make([]byte, 0, size)
-	d.write(resources, func(part []byte) { out = append(out, part...) })
-	return out
-}
-
-func (d *document) write(resources [][]*object, put func([]byte)) {
-	var scratch []byte
-	text := func(s string) {
-		scratch = append(scratch[:0], s...)
-		put(scratch)
-	}
-	// item starts the i-th member of a list or an object.
-	item := func(i int, indent string) {
-		text(",\n"[1-min(i, 1):])
-		text(indent)
-	}
-	member := func(i int, indent, name string, v value) {
-		item(i, indent)
-		put(quoted(name))
-		text(": ")
-		put(v)
-	}
-	text("{")
-	leading := []string{"version", "terraform_version"}
-	for i, name := range leading {
-		if v := d.fields[name]; v != nil {
-			member(i, "  ", name, v)
-		}
-	}
-	member(1, "  ", "serial", strconv.AppendUint(nil, d.serial, 10))
-	member(1, "  ", "lineage", quoted(d.lineage))
-	member(1, "  ", "outputs", value("{"))
-	for i, name := range slices.Sorted(maps.Keys(d.outputs)) {
-		member(i, "    ", name, d.outputs[name])
-	}
-	text("\n  }")
-	member(1, "  ", "resources", value("["))
-	for i, objects := range resources {
-		item(i, "    ")
-		put(objects[0].resource.before)
-		text("[")
-		for j, o := range objects {
-			item(j, "        ")
-			put(o.json)
-		}
-		text("\n      ]")
-		put(objects[0].resource.after)
-	}
-	text("\n  ]")
-	for _, name := range slices.Sorted(maps.Keys(d.fields)) {
-		if !slices.Contains(leading, name) {
-			member(1, "  ", name, d.fields[name])
-		}
-	}
-	text("\n}\n")
 }

@@ -31,7 +31,7 @@ func FindBase(ctx context.Context, bucket Versions, key string, errored []byte) 
 	inFailed := fingerprints(failed)
 	var (
 		candidate   *document
-		inCandidate map[string]bool
+		inCandidate map[uint64]bool
 	)
 	base = Base{known: true, doubtful: map[string]bool{}}
 	for v, err := range versionsOf(ctx, bucket, key) {
@@ -84,8 +84,8 @@ func versionsOf(ctx context.Context, bucket Versions, key string) iter.Seq2[s3st
 	}
 }
 
-func fingerprints(d *document) map[string]bool {
-	set := make(map[string]bool, len(d.objects))
+func fingerprints(d *document) map[uint64]bool {
+	set := make(map[uint64]bool, len(d.objects))
 	for _, o := range d.objects {
 		if !o.resource.isData {
 			set[o.fingerprint()] = true
@@ -95,8 +95,8 @@ func fingerprints(d *document) map[string]bool {
 }
 
 // hasAllChanges reports whether before and after differ, and failed agrees with after wherever they do.
-func hasAllChanges(failed, before, after map[string]bool) (changed bool) {
-	for _, set := range []map[string]bool{before, after} {
+func hasAllChanges(failed, before, after map[uint64]bool) (changed bool) {
+	for _, set := range []map[uint64]bool{before, after} {
 		for object := range set {
 			if before[object] != after[object] {
 				if changed = true; failed[object] != after[object] {

@@ -19,37 +19,64 @@ func match(states [3]*document) {
 			o.trio[side] = o
 		}
 	}
-	// A sign is what two objects must share to be taken for one. Each step uses some of its fields.
-	type sign struct{ where, deposed, what string }
 	for _, signOf := range []func(*object) (sign, bool){
-		func(o *object) (sign, bool) { return sign{o.address, o.deposed, o.id}, o.id != "" || o.resource.isData },
+		func(o *object) (sign, bool) {
+			return sign{o.address, o.deposed, o.id, 0}, o.id != "" || o.resource.isData
+		},
 		// It was deposed.
-		func(o *object) (sign, bool) { return sign{where: o.address, what: o.id}, o.id != "" },
+		func(o *object) (sign, bool) { return sign{o.address, "", o.id, 0}, o.id != "" },
 		// It was moved, or imported at another address.
-		func(o *object) (sign, bool) { return sign{where: o.resource.scope, what: o.id}, o.id != "" },
+		func(o *object) (sign, bool) { return sign{o.resource.provider, o.resource.kind, o.id, 0}, o.id != "" },
 		// The same three for an object whose ID is missing or shared, by its attributes.
-		func(o *object) (sign, bool) { return sign{o.address, o.deposed, o.fingerprint()}, true },
-		func(o *object) (sign, bool) { return sign{where: o.address, what: o.fingerprint()}, true },
-		func(o *object) (sign, bool) { return sign{where: o.resource.scope, what: o.fingerprint()}, !o.resource.isData },
+		func(o *object) (sign, bool) { return sign{o.address, o.deposed, "", o.fingerprint()}, true },
+		func(o *object) (sign, bool) { return sign{o.address, "", "", o.fingerprint()}, true },
+		func(o *object) (sign, bool) {
+			return sign{o.resource.provider, "", "", o.fingerprint()}, !o.resource.isData
+		},
 		// It has no ID and was changed or replaced, which look alike.
-		func(o *object) (sign, bool) { return sign{where: o.address, deposed: o.deposed}, o.id == "" },
+		func(o *object) (sign, bool) { return sign{o.address, o.deposed, "", 0}, o.id == "" },
 	} {
 		joinBy(states, signOf)
 	}
 }
 
-// joinBy joins two objects of different states if they have one key, and no other object of
+// A sign is what two objects must share to be taken for one.
+type sign struct {
+	// scope and subscope are an address and a deposed key, or a provider and a type.
+	scope, subscope string
+	id              string
+	fingerprint     uint64
+}
+
+// joinBy joins two objects of different states if they have one sign, and no other object of
 // either state that still lacks a partner has it.
-func joinBy[Key comparable](states [3]*document, keyOf func(*object) (Key, bool)) {
+func joinBy(states [3]*document, signOf func(*object) (sign, bool)) {
+	// couples has the object of each side with a sign, or shared if there are several.
+	var couples map[sign][2]*object
+	shared := &object{}
 	for _, pair := range [][2]int{{inBase, inFailed}, {inBase, inStored}, {inFailed, inStored}} {
-		left, right := lacking(states[pair[0]], pair[1]), lacking(states[pair[1]], pair[0])
-		if len(left) == 0 || len(right) == 0 {
+		sides := [2][]*object{lacking(states[pair[0]], pair[1]), lacking(states[pair[1]], pair[0])}
+		if len(sides[0]) == 0 || len(sides[1]) == 0 {
 			continue
 		}
-		partners := byUniqueKey(right, keyOf)
-		for key, o := range byUniqueKey(left, keyOf) {
-			if partner := partners[key]; o != nil && partner != nil {
-				join(o.trio, partner.trio)
+		if clear(couples); couples == nil {
+			couples = make(map[sign][2]*object, len(sides[0]))
+		}
+		for i, objects := range sides {
+			for _, o := range objects {
+				s, has := signOf(o)
+				if couple := couples[s]; has && (i == 0 || couple[0] != nil) {
+					if couple[i] != nil {
+						o = shared
+					}
+					couple[i] = o
+					couples[s] = couple
+				}
+			}
+		}
+		for _, couple := range couples {
+			if couple[1] != nil && couple[0] != shared && couple[1] != shared {
+				join(couple[0].trio, couple[1].trio)
 			}
 		}
 	}
@@ -63,20 +90,6 @@ func lacking(d *document, other int) (objects []*object) {
 		}
 	}
 	return objects
-}
-
-// byUniqueKey has nil for a key that several objects share.
-func byUniqueKey[Key comparable](objects []*object, keyOf func(*object) (Key, bool)) map[Key]*object {
-	index := make(map[Key]*object, len(objects))
-	for _, o := range objects {
-		if key, has := keyOf(o); has {
-			if _, shared := index[key]; shared {
-				o = nil
-			}
-			index[key] = o
-		}
-	}
-	return index
 }
 
 // join makes one trio of two, unless both have an object of the same state.
