@@ -88,6 +88,10 @@ func (j *job) mergeAll(ctx context.Context, file []byte, into *stored) error {
 		if err != nil {
 			return err
 		}
+		if from.waiting == nil && mayFollow(file, into.data) && !bytes.Equal(from.run.Base.Data(), into.data) {
+			j.Console.Warn("the failed run may or may not have started from the stored state, so some of its changes may be left out; " +
+				"if you know that nobody has applied since, terraform state push stores the file whole")
+		}
 		return j.merge(ctx, from, into)
 	}
 	// Whoever had the lock before us may have recovered some.
@@ -109,6 +113,13 @@ func (j *job) mergeAll(ctx context.Context, file []byte, into *stored) error {
 		}
 	}
 	return nil
+}
+
+// mayFollow reports whether the serials allow that nobody has written the state since the file's run started.
+func mayFollow(file, stored []byte) bool {
+	after, _ := state.ParseHeader(file)
+	before, err := state.ParseHeader(stored)
+	return err == nil && !before.Encrypted && before.Lineage == after.Lineage && before.Serial < after.Serial
 }
 
 // sourceOfFile finds a file's base: in a copy of the same file, or else among the state's versions.
