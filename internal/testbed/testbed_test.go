@@ -133,6 +133,9 @@ func TestStoresServeObjectsAndDifferOnASecondCreate(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
+			if name == "SeaweedFS" || name == "Garage" {
+				testbed.OnlyLong(t)
+			}
 			s := store.start(t)
 			bucket := s.Bucket(t)
 			putProbe(t, s, probeInput(bucket))

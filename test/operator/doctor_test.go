@@ -212,7 +212,7 @@ func TestDoctorFailsAStoreThatLetsTwoRacersWin(t *testing.T) {
 	})
 	r := b.doctor(3, key)
 	b.wantChecks(r, "ok", "s3.create")
-	testbed.WantText(b, r.check("s3.race").Detail, "2 of 32 racers")
+	testbed.WantText(b, r.check("s3.race").Detail, "2 of 32 simultaneous clients")
 	b.wantEmpty()
 }
 

@@ -300,9 +300,3 @@ func TestSetupDoesNotWaitForWhatWillNotPass(t *testing.T) {
 		})
 	}
 }
-
-func TestSetupRefusesAWaitOfNoTime(t *testing.T) {
-	t.Parallel()
-	b := emptySandbox(t, &testbed.Servers{}, clients.Lockfile)
-	testbed.WantText(b, b.RunCommand(2, "setup", key, "--wait", "0s").Stderr, "--wait")
-}

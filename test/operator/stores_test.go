@@ -26,6 +26,9 @@ func TestStoresGetTheVerdictsInTheDocs(t *testing.T) {
 	for store, start := range starts {
 		t.Run(store, func(t *testing.T) {
 			t.Parallel()
+			if store != "MinIO 2024.02" {
+				testbed.OnlyLong(t)
+			}
 			want := map[string]string{}
 			for _, row := range rows[1:] {
 				want[row[0]] = row[slices.Index(rows[0], store)]
@@ -70,6 +73,7 @@ func TestStoresGetTheVerdictsInTheDocs(t *testing.T) {
 type lifecycle struct{ Rules []types.LifecycleRule }
 
 func TestTheLifecycleRuleExpiresOldLockfilesAlone(t *testing.T) {
+	testbed.OnlyLong(t)
 	t.Parallel()
 	for name, program := range map[string]tools.Program{"by tag": tools.OpenTofu, "by prefix": tools.Terraform} {
 		t.Run(name, func(t *testing.T) {

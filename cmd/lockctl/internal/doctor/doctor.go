@@ -18,7 +18,9 @@ type options struct {
 }
 
 // NewCommand returns lockctl doctor.
-func NewCommand(env *cli.Env) *cobra.Command {
+func NewCommand(env *cli.Env) *cobra.Command { return newCommand(env, run) }
+
+func newCommand(env *cli.Env, run func(context.Context, *options) error) *cobra.Command {
 	o := &options{Env: env}
 	cmd := cli.WithTarget(&cobra.Command{
 		Use:   "doctor [TARGET | PREFIX | -r DIR]",
@@ -29,16 +31,13 @@ removes, and never to a real state or lock. With -r, it tests each bucket, table
 set of credentials that a repository uses.
 
 It exits 3 if locks do not work here, 0 if they do (warnings included), and 1 if
-it could not tell: the store did not answer, or the policy admits no scratch key.`,
+it could not tell: the store did not answer, or the policy denies scratch keys.`,
 		Example: `  lockctl doctor
   lockctl doctor -r .
   lockctl doctor s3://tfstate --endpoint http://localhost:9000
   lockctl doctor s3://tfstate/team-a/ --table locks --json`,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			o.args = args
-			if o.tree.Given() {
-				return runTree(cmd.Context(), o)
-			}
 			return run(cmd.Context(), o)
 		},
 	})
@@ -48,6 +47,9 @@ it could not tell: the store did not answer, or the policy admits no scratch key
 }
 
 func run(ctx context.Context, o *options) error {
+	if o.tree.Given() {
+		return runTree(ctx, o)
+	}
 	t, err := o.Resolve(ctx, o.args)
 	if err != nil {
 		return err

@@ -16,14 +16,14 @@ func printReport(env *cli.Env, t *target.Target, report doctor.Report) error {
 	if env.JSON {
 		return console.JSON(env.Console, report)
 	}
-	return env.Console.Print(diagnosis(env.Console, t, report))
+	return env.Console.Print(formatReport(env.Console, t, report))
 }
 
-// diagnosis returns the report for people. The verdict comes last, where it stays on the screen.
-func diagnosis(c *console.Console, t *target.Target, report doctor.Report) string {
+// formatReport returns the report for people. The verdict comes last, where it stays on the screen.
+func formatReport(c *console.Console, t *target.Target, report doctor.Report) string {
 	promises := [][]console.Cell{console.Cells("PROMISE", "STATUS", "DETAIL")}
 	for _, p := range report.Promises {
-		promises = append(promises, diagnosisRow(fmt.Sprintf("%d. %s", p.Number, p.Name), p.Status, p.Detail))
+		promises = append(promises, []console.Cell{{Text: fmt.Sprintf("%d. %s", p.Number, p.Name)}, statusCell(p.Status), {Text: p.Detail}})
 	}
 	sections := []string{
 		c.Table(checkRows(report.Checks)), c.Table(promises),
@@ -35,14 +35,13 @@ func diagnosis(c *console.Console, t *target.Target, report doctor.Report) strin
 	return strings.Join(slices.DeleteFunc(sections, func(s string) bool { return s == "" }), "\n")
 }
 
-var diagnosisTones = map[string]console.Tone{
+var tones = map[string]console.Tone{
 	string(doctor.OK): console.Good, string(doctor.Warning): console.Caution, string(doctor.Failed): console.Bad,
 	string(doctor.Holds): console.Good, string(doctor.Limited): console.Caution, string(doctor.Broken): console.Bad,
 }
 
-func diagnosisRow[Status ~string](name string, status Status, detail string) []console.Cell {
-	word := console.Cell{Text: strings.ReplaceAll(string(status), "_", " "), Tone: diagnosisTones[string(status)]}
-	return []console.Cell{{Text: name}, word, {Text: detail}}
+func statusCell[Status ~string](status Status) console.Cell {
+	return console.Cell{Text: strings.ReplaceAll(string(status), "_", " "), Tone: tones[string(status)]}
 }
 
 // checkRows returns a row for each check. Three or more in a row that were skipped
@@ -59,7 +58,7 @@ func checkRows(checks []doctor.Check) [][]console.Cell {
 		} else {
 			run = 1
 		}
-		rows, checks = append(rows, diagnosisRow(first.ID, first.Status, first.Detail)), checks[run:]
+		rows, checks = append(rows, []console.Cell{{Text: first.ID}, statusCell(first.Status), {Text: first.Detail}}), checks[run:]
 	}
 	return rows
 }
@@ -93,6 +92,6 @@ func verdictOn(t *target.Target, report doctor.Report) console.Cell {
 		return console.Cell{Text: "No verdict on " + place + ": doctor was not allowed to try a lock.", Tone: console.Caution}
 	default:
 		counts := fmt.Sprintf("%s, %d not checked.", console.Count(report.Count(doctor.Warning), "warning"), report.Count(doctor.NotChecked))
-		return console.Cell{Text: "Locks work on " + place + ": " + counts, Tone: diagnosisTones[string(report.Verdict)]}
+		return console.Cell{Text: "Locks work on " + place + ": " + counts, Tone: tones[string(report.Verdict)]}
 	}
 }

@@ -24,7 +24,7 @@ type treeReport struct {
 	target *target.Target
 }
 
-// runTree examines each bucket, table and set of credentials that the tree uses, once.
+// runTree checks each bucket, table and set of credentials that the tree uses, once.
 func runTree(ctx context.Context, o *options) error {
 	tree, err := o.ResolveBackends(ctx, o.tree)
 	if err != nil {
@@ -34,7 +34,7 @@ func runTree(ctx context.Context, o *options) error {
 	reports := make([]treeReport, len(tree.Targets))
 	progress := o.Console.Progress("Checks made", 0)
 	outcomes := o.EachTarget(ctx, tree, func(i int, t *target.Target) (err error) {
-		reports[i], err = examine(ctx, o, t, func() { progress.Add(1) })
+		reports[i], err = checkTarget(ctx, o, t, func() { progress.Add(1) })
 		return err
 	})
 	progress.Done()
@@ -51,8 +51,8 @@ func runTree(ctx context.Context, o *options) error {
 	return nil
 }
 
-// examine puts its scratch keys beside the target's first state.
-func examine(ctx context.Context, o *options, t *target.Target, checked func()) (treeReport, error) {
+// checkTarget checks one of the tree's targets, with scratch keys beside its first state.
+func checkTarget(ctx context.Context, o *options, t *target.Target, checked func()) (treeReport, error) {
 	s, err := t.Open(ctx, o.Console.Logger(slog.LevelInfo))
 	if err != nil {
 		return treeReport{}, err
@@ -75,7 +75,7 @@ func examine(ctx context.Context, o *options, t *target.Target, checked func()) 
 	return result, err
 }
 
-var errNoVerdict = errors.New("no verdict, because the policy does not admit scratch keys")
+var errNoVerdict = errors.New("no verdict, because the policy does not allow scratch keys")
 
 // printTree prints each finding that needs attention, and then a row for each report.
 func printTree(env *cli.Env, reports []treeReport) error {
@@ -87,8 +87,7 @@ func printTree(env *cli.Env, reports []treeReport) error {
 	}
 	out, rows := "", [][]console.Cell{console.Cells("BUCKET", "TABLE", "MODE", "VERDICT", "DIRECTORY")}
 	for _, r := range reports {
-		verdict := diagnosisRow("", r.Verdict, "")[1]
-		rows = append(rows, append(console.Cells(r.Bucket, cmp.Or(r.Table, "-"), string(r.Mode)), verdict, console.Cell{Text: text.AndMore(r.Dirs)}))
+		rows = append(rows, append(console.Cells(r.Bucket, cmp.Or(r.Table, "-"), string(r.Mode)), statusCell(r.Verdict), console.Cell{Text: text.AndMore(r.Dirs)}))
 		if findings := findingsOf(r.Report); findings != "" {
 			out += text.Escape(cli.Whose(r.target)) + ":\n" + findings + "\n"
 		}
@@ -102,7 +101,7 @@ func findingsOf(report doctor.Report) (lines string) {
 		if c.Status != doctor.Warning && c.Status != doctor.Failed && given[c.Advice] {
 			continue
 		}
-		lines += "- " + c.ID + " (" + diagnosisRow("", c.Status, "")[1].Text + "): " + text.Escape(c.Detail) + "\n"
+		lines += "- " + c.ID + " (" + statusCell(c.Status).Text + "): " + text.Escape(c.Detail) + "\n"
 		if !given[c.Advice] {
 			given[c.Advice] = true
 			lines += "  " + text.Escape(c.Advice) + "\n"

@@ -22,7 +22,9 @@ type options struct {
 }
 
 // NewCommand returns lockctl setup.
-func NewCommand(env *cli.Env) *cobra.Command {
+func NewCommand(env *cli.Env) *cobra.Command { return newCommand(env, run) }
+
+func newCommand(env *cli.Env, run func(context.Context, *options) error) *cobra.Command {
 	o := &options{Env: env, wait: 2 * time.Minute}
 	cmd := cli.WithTarget(&cobra.Command{
 		Use:   "setup [TARGET | PREFIX]",
@@ -35,6 +37,9 @@ bucket or a table that exists, and is safe to run again.`,
   lockctl setup s3://tfstate --region eu-west-1
   lockctl setup s3://tfstate --table locks --wait 5m`,
 		RunE: func(cmd *cobra.Command, args []string) error {
+			if o.wait == 0 {
+				return target.Usage("--wait must be more than 0")
+			}
 			o.args = args
 			return run(cmd.Context(), o)
 		},
@@ -44,9 +49,6 @@ bucket or a table that exists, and is safe to run again.`,
 }
 
 func run(ctx context.Context, o *options) error {
-	if o.wait == 0 {
-		return target.Usage("--wait must be more than 0")
-	}
 	t, err := o.Resolve(ctx, o.args)
 	if err != nil {
 		return err

@@ -10,26 +10,26 @@ import (
 	"github.com/statelock/statelock/lock"
 )
 
-const noScratchKeys = "the policy does not admit scratch keys"
+const noScratchKeys = "the policy does not allow scratch keys"
 
-// A subject is one place under examination.
-type subject struct {
-	*exam
+// A placeChecker checks one kind of record: lockfiles, states or the table's items.
+type placeChecker struct {
+	*checker
 	place probe.Place
 	store probe.Store
 	// prefix starts the IDs of its checks, and noun is what it keeps.
 	prefix, noun string
 	// put, get and delete are the IAM actions.
 	put, get, delete string
-	// obstacle, once set, says why nothing more can be tried here.
-	obstacle string
+	// skipReason, once set, says why the remaining checks cannot be made.
+	skipReason string
 	// written and nonce are the key and the record of the write that was allowed.
 	written, nonce string
 }
 
-func (e *exam) subject(place probe.Place, prefix, obstacle string) *subject {
-	s := &subject{
-		exam: e, place: place, store: e.scratch.Store(place), prefix: prefix, obstacle: obstacle,
+func (e *checker) placeChecker(place probe.Place, prefix, skipReason string) *placeChecker {
+	s := &placeChecker{
+		checker: e, place: place, store: e.scratch.Store(place), prefix: prefix, skipReason: skipReason,
 		noun: "lockfiles", put: "s3:PutObject", get: "s3:GetObject", delete: "s3:DeleteObject",
 	}
 	switch place {
@@ -42,24 +42,24 @@ func (e *exam) subject(place probe.Place, prefix, obstacle string) *subject {
 	return s
 }
 
-// examineAccess checks the three permissions. Nothing is written where it could not be removed.
-func (s *subject) examineAccess(ctx context.Context) {
-	status := s.check(ctx, s.prefix+"delete", s.obstacle, s.mayDelete)
-	unreadable := s.obstacle
-	if status != OK && s.obstacle == "" {
-		s.obstacle = "without " + s.delete + ", a scratch key could not be removed"
+// checkAccess checks the three permissions. Nothing is written where it could not be removed.
+func (s *placeChecker) checkAccess(ctx context.Context) {
+	status := s.check(ctx, s.prefix+"delete", s.skipReason, s.mayDelete)
+	unreadable := s.skipReason
+	if status != OK && s.skipReason == "" {
+		s.skipReason = "without " + s.delete + ", a scratch key could not be removed"
 	}
-	if s.check(ctx, s.prefix+"put", s.obstacle, s.mayPut) != OK && s.obstacle == "" {
-		s.obstacle = "it needs " + s.put
+	if s.check(ctx, s.prefix+"put", s.skipReason, s.mayPut) != OK && s.skipReason == "" {
+		s.skipReason = "it needs " + s.put
 	}
-	if s.check(ctx, s.prefix+"get", unreadable, s.mayGet) != OK && s.obstacle == "" {
-		s.obstacle = "it needs " + s.get
+	if s.check(ctx, s.prefix+"get", unreadable, s.mayGet) != OK && s.skipReason == "" {
+		s.skipReason = "it needs " + s.get
 	}
 }
 
 // permission judges the outcome of a request that needed action. Locks need no
 // permission on states.
-func (s *subject) permission(action string, err error) (Check, error) {
+func (s *placeChecker) permission(action string, err error) (Check, error) {
 	switch {
 	case err == nil:
 		return passed(action + " is allowed on " + s.noun), nil
@@ -76,16 +76,16 @@ func (s *subject) permission(action string, err error) (Check, error) {
 	return found, nil
 }
 
-func (s *subject) mayDelete(ctx context.Context) (Check, error) {
+func (s *placeChecker) mayDelete(ctx context.Context) (Check, error) {
 	err := s.scratch.TryDelete(ctx, s.place)
 	if s.place == probe.State && probe.Denied(err) {
 		return Check{}, err // Only deleting a workspace needs it, and many policies leave it out.
 	}
 	if probe.Denied(err) {
-		if exact, err := s.mayNameExactKeys(ctx); err != nil {
+		if exact, err := s.policyMayNameExactKeys(ctx); err != nil {
 			return Check{}, err
 		} else if exact {
-			s.outOfReach, s.obstacle = true, noScratchKeys
+			s.scratchDenied, s.skipReason = true, noScratchKeys
 			return Check{Status: NotChecked, Detail: s.delete + " is denied on scratch keys, but the real lock can be read",
 				Advice: fmt.Sprintf("Allow %s, %s and %s on the scratch keys %s, or run doctor with a role that has them.",
 					s.get, s.put, s.delete, s.scratch.Pattern())}, nil
@@ -98,11 +98,11 @@ func (s *subject) mayDelete(ctx context.Context) (Check, error) {
 	return found, err
 }
 
-// mayNameExactKeys reports whether a denial on scratch keys says nothing of the
-// target's own lock: that can be read, and nothing shows that they can.
-func (s *subject) mayNameExactKeys(ctx context.Context) (bool, error) {
+// policyMayNameExactKeys reports whether the policy may allow the target's own lock although
+// it denies the scratch keys. The sign is that the lock can be read, and they cannot.
+func (s *placeChecker) policyMayNameExactKeys(ctx context.Context) (bool, error) {
 	if s.Key == "" {
-		return false, nil // A scratch key is as real as any other under a prefix.
+		return false, nil // A policy for a prefix must allow every key under it.
 	}
 	if _, err := s.store.Read(ctx, s.Key); probe.Denied(err) {
 		return false, nil
@@ -110,7 +110,7 @@ func (s *subject) mayNameExactKeys(ctx context.Context) (bool, error) {
 		return false, err
 	}
 	if s.place == probe.Lockfile && s.backend.Bucket().OnAWS() {
-		return true, nil // Its 404 for a missing key rests on s3:ListBucket, and proves no more.
+		return true, nil // AWS answers 404 for any missing key if s3:ListBucket is allowed, so a read proves nothing.
 	}
 	if _, err := s.store.Read(ctx, s.scratch.Key()); !probe.Denied(err) {
 		return false, err
@@ -118,7 +118,7 @@ func (s *subject) mayNameExactKeys(ctx context.Context) (bool, error) {
 	return true, nil
 }
 
-func (s *subject) mayPut(ctx context.Context) (Check, error) {
+func (s *placeChecker) mayPut(ctx context.Context) (Check, error) {
 	var err error
 	key, r := s.scratch.Key(), probe.Record()
 	if s.place == probe.State {
@@ -135,7 +135,7 @@ func (s *subject) mayPut(ctx context.Context) (Check, error) {
 	return s.permission(s.put, err)
 }
 
-func (s *subject) mayGet(ctx context.Context) (Check, error) {
+func (s *placeChecker) mayGet(ctx context.Context) (Check, error) {
 	if s.written == "" {
 		_, err := s.store.Read(ctx, s.scratch.Key())
 		if s.place != probe.Item && probe.Denied(err) {
@@ -162,6 +162,6 @@ func (s *subject) mayGet(ctx context.Context) (Check, error) {
 	return check, err
 }
 
-func (e *exam) setupAdvice() string {
+func (e *checker) setupAdvice() string {
 	return "Check the name, the region and the account, or create it: " + e.SetupCommand
 }

@@ -27,8 +27,8 @@ func (d *diverted) Do(req *http.Request) (*http.Response, error) {
 	return d.transport.RoundTrip(req)
 }
 
-// examineAsAWS runs doctor on MinIO, which the client takes for AWS's own S3.
-func examineAsAWS(t *testing.T, rules ...faultproxy.Rule) Report {
+// checkAsAWS runs doctor on MinIO, which the client takes for AWS's own S3.
+func checkAsAWS(t *testing.T, rules ...faultproxy.Rule) Report {
 	t.Helper()
 	server := testbed.Shared(t).S3
 	proxy := faultproxy.New(t, server.Endpoint)
@@ -59,7 +59,7 @@ func examineAsAWS(t *testing.T, rules ...faultproxy.Rule) Report {
 
 func TestAnAWSEndpointThatIgnoresAConditionFails(t *testing.T) {
 	t.Parallel()
-	report := examineAsAWS(t)
+	report := checkAsAWS(t)
 	for _, c := range report.Checks {
 		if c.ID == "s3.trust" && c.Status == Failed && strings.Contains(c.Advice, "proxy") {
 			return
@@ -70,7 +70,7 @@ func TestAnAWSEndpointThatIgnoresAConditionFails(t *testing.T) {
 
 func TestOnAWSAMissingScratchKeyDoesNotShowThatThePolicyAdmitsIt(t *testing.T) {
 	t.Parallel()
-	report := examineAsAWS(t, faultproxy.Rule{
+	report := checkAsAWS(t, faultproxy.Rule{
 		Match: faultproxy.Writes, Times: faultproxy.Always, Do: faultproxy.Answer(faultproxy.Error(http.StatusForbidden, "AccessDenied")),
 	})
 	if report.Verdict != NotChecked {

@@ -15,26 +15,26 @@ import (
 	"github.com/statelock/statelock/lock"
 )
 
-// tick is the grain of Date and Last-Modified.
-const tick = time.Second
+// timeResolution is the precision of Date and Last-Modified.
+const timeResolution = time.Second
 
-func (e *exam) examineBucket(ctx context.Context) {
+func (e *checker) checkBucket(ctx context.Context) {
 	var missing string
 	if e.check(ctx, "s3.list", "", e.mayList) == Failed {
 		missing = "there is no bucket"
 	}
 	// The conditions are tried on what the mode keeps in the bucket: lockfiles, or else states.
-	states := e.subject(probe.State, "state.", missing)
+	states := e.placeChecker(probe.State, "state.", missing)
 	if e.backend.Mode() == protocol.ModeDynamoDB {
-		states.examineAccess(ctx)
+		states.checkAccess(ctx)
 		states.prefix = "s3."
-		states.examineConditions(ctx)
+		states.checkConditions(ctx)
 	} else {
-		lockfiles := e.subject(probe.Lockfile, "s3.", missing)
-		lockfiles.examineAccess(ctx)
-		lockfiles.examineConditions(ctx)
-		e.check(ctx, "s3.clock", lockfiles.obstacle, lockfiles.clock)
-		states.examineAccess(ctx)
+		lockfiles := e.placeChecker(probe.Lockfile, "s3.", missing)
+		lockfiles.checkAccess(ctx)
+		lockfiles.checkConditions(ctx)
+		e.check(ctx, "s3.clock", lockfiles.skipReason, lockfiles.clock)
+		states.checkAccess(ctx)
 	}
 	if e.backend.Bucket().Trusted() {
 		e.check(ctx, "s3.trust", missing, func(context.Context) (Check, error) { return e.trust(), nil })
@@ -49,16 +49,17 @@ func (e *exam) examineBucket(ctx context.Context) {
 	}
 }
 
-func (e *exam) multiRegion(context.Context) (Check, error) {
+func (e *checker) multiRegion(context.Context) (Check, error) {
 	found := warning(s3store.MultiRegionWarning, "Point every client at one bucket, by its own name.").
 		breaks(noLostUpdate, "clients in different regions can write different copies of a state")
 	if e.backend.Mode() == protocol.ModeS3 {
+		found.Status = Failed
 		found = found.breaks(exclusion, "clients in different regions can each hold the lock")
 	}
 	return found, nil
 }
 
-func (e *exam) mayList(ctx context.Context) (Check, error) {
+func (e *checker) mayList(ctx context.Context) (Check, error) {
 	switch err := e.scratch.List(ctx); {
 	case errors.Is(err, lock.ErrNoBucket):
 		return failure("the bucket does not exist", e.setupAdvice()), nil
@@ -71,20 +72,20 @@ func (e *exam) mayList(ctx context.Context) (Check, error) {
 }
 
 // clock renews a record and asks the store how old it is, as a contender for a lease does.
-func (s *subject) clock(ctx context.Context) (Check, error) {
-	const watched = "Nothing is unsafe, but a dead holder's lease is taken over only by a client that waits for its whole length."
+func (s *placeChecker) clock(ctx context.Context) (Check, error) {
+	const slowTakeover = "Nothing is unsafe, but a dead holder's lease is taken over only by a client that waits for its whole length."
 	key := s.scratch.Key()
 	revision, err := s.write(ctx, key, "")
 	if err != nil {
 		return Check{}, err
 	}
 	first, err := s.store.Read(ctx, key)
-	if err = cmp.Or(err, s.backend.Retry().Clock.Sleep(ctx, tick+tick/10)); err != nil {
+	if err = cmp.Or(err, s.backend.Retry().Clock.Sleep(ctx, timeResolution+timeResolution/10)); err != nil {
 		return Check{}, err
 	}
 	sent := time.Now()
 	if _, err = s.write(ctx, key, revision); rejected(err) {
-		return skipped("it needs a swap"), nil
+		return skipped("it needs a conditional overwrite"), nil
 	} else if err != nil {
 		return Check{}, err
 	}
@@ -94,28 +95,28 @@ func (s *subject) clock(ctx context.Context) (Check, error) {
 	case err != nil:
 		return Check{}, err
 	case renewed.ReadAt.IsZero() || renewed.Modified.IsZero():
-		return warning("the store sends no Date, or no Last-Modified", watched), nil
-	case age > time.Since(sent)+tick:
+		return warning("the store sends no Date, or no Last-Modified", slowTakeover), nil
+	case age > time.Since(sent)+timeResolution:
 		detail = fmt.Sprintf("Date is %v ahead of the Last-Modified of a new write", age)
 	case !renewed.Modified.After(first.Modified):
 		detail = "Last-Modified does not move when a lockfile is overwritten"
-	case age < -tick:
+	case age < -timeResolution:
 		return warning(fmt.Sprintf("Date is %v behind the Last-Modified of a new write", -age), "Synchronise the clocks of the store's nodes and proxies."), nil
 	default:
 		return passed("Date agrees with Last-Modified"), nil
 	}
-	return warning(detail, "Synchronise the clocks of the store's nodes and proxies. Until this passes, use no leases, and so no lockctl run.").
+	return warning(detail, "Synchronise the clocks of the store's nodes and proxies. Until this passes, do not use leases, which lockctl wrap and run take.").
 		breaks(onlyLeasesExpire, "a live lease can look expired, and be taken over"), nil
 }
 
-// trust judges the shortcuts that are taken on AWS and under trust_store.
-func (e *exam) trust() Check {
-	var unearned []string
+// trust checks that the store enforces the conditions that clients rely on unchecked, on AWS and under trust_store.
+func (e *checker) trust() Check {
+	var notPassed []string
 	complete := true
 	for _, name := range conditionChecks {
 		status := e.report.status("s3." + name)
 		if complete = complete && status != NotChecked; status == Warning || status == Failed {
-			unearned = append(unearned, "s3."+name)
+			notPassed = append(notPassed, "s3."+name)
 		}
 	}
 	why, advice := "trust_store is set", "Remove trust_store."
@@ -123,24 +124,24 @@ func (e *exam) trust() Check {
 		why, advice = "the endpoint is AWS's own", "Look for a proxy that drops If-Match or If-None-Match."
 	}
 	switch {
-	case len(unearned) == 0 && complete:
+	case len(notPassed) == 0 && complete:
 		return passed(why + ", and the store enforces every condition")
-	case len(unearned) == 0:
+	case len(notPassed) == 0:
 		return skipped(why + ", but not every condition was checked")
 	}
-	found := failure(why+", but the store did not pass "+strings.Join(unearned, ", "), advice)
+	found := failure(why+", but the store did not pass "+strings.Join(notPassed, ", "), advice)
 	for _, h := range []struct {
 		check   string
 		promise int
 		why     string
 	}{
-		{"s3.swap", noLostUpdate, "a trusted store's states are overwritten unread"},
-		{"s3.create", noGuess, "a trusted store gets lockfiles unchecked"},
+		{"s3.swap", noLostUpdate, "on a trusted store, a state is overwritten without being read first"},
+		{"s3.create", noGuess, "on a trusted store, a client does not test conditional writes before it locks"},
 		{"s3.swap_absent", noAccident, "on a trusted store, every renewal brings back a lock that was force-unlocked"},
 		{"s3.conditional_delete", noForeignRemoval, "on a trusted store, a release removes whichever lock is there"},
 		{"s3.swap", onlyLeasesExpire, "on a trusted store, a renewal overwrites whichever lock is there"},
 	} {
-		if slices.Contains(unearned, h.check) && (e.backend.Mode() != protocol.ModeDynamoDB || h.promise == noLostUpdate) {
+		if slices.Contains(notPassed, h.check) && (e.backend.Mode() != protocol.ModeDynamoDB || h.promise == noLostUpdate) {
 			found = found.breaks(h.promise, h.why)
 		}
 	}
@@ -150,13 +151,13 @@ func (e *exam) trust() Check {
 	return found
 }
 
-func (e *exam) versioning(ctx context.Context) (Check, error) {
+func (e *checker) versioning(ctx context.Context) (Check, error) {
 	if e.backend.Bucket().Directory() {
 		return warning("a directory bucket has no versioning, so an overwritten state cannot be recovered", "Back the states up elsewhere."), nil
 	}
 	status, err := e.backend.Bucket().Versioning(ctx)
 	if err != nil {
-		return optional(err)
+		return unanswered(err)
 	}
 	if status == s3store.VersioningEnabled {
 		return passed("versioning is on"), nil
@@ -165,14 +166,14 @@ func (e *exam) versioning(ctx context.Context) (Check, error) {
 		"Turn versioning on, if the store has it: "+probe.VersioningCommand(e.backend.Bucket())), nil
 }
 
-func (e *exam) replication(ctx context.Context) (Check, error) {
+func (e *checker) replication(ctx context.Context) (Check, error) {
 	b := e.backend.Bucket()
 	if b.Directory() {
 		return passed("a directory bucket has no replication"), nil
 	}
 	destinations, err := b.Replicas(ctx)
 	if err != nil {
-		return optional(err)
+		return unanswered(err)
 	}
 	if len(destinations) == 0 {
 		return passed("the bucket has no replication rule"), nil

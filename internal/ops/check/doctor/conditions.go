@@ -11,21 +11,21 @@ import (
 )
 
 const (
-	useAnotherStore = "Upgrade the server, or use another store."
-	useTable        = "Upgrade the server, or lock with a DynamoDB table alone (dynamodb_table without use_lockfile)."
-	stayOnTable     = "Keep locking with the table: do not move to use_lockfile until the server enforces conditional writes."
-	stateGap        = "a state write can only read, compare and overwrite, so it can miss a writer that holds no lock"
+	useAnotherStore      = "Upgrade the server, or use another store."
+	useTable             = "Upgrade the server, or lock with a DynamoDB table alone (dynamodb_table without use_lockfile)."
+	stayOnTable          = "Keep locking with the table: do not move to use_lockfile until the server enforces conditional writes."
+	unguardedStateWrites = "a state write can only read, compare and overwrite, so it can miss a writer that holds no lock"
 )
 
 // conditionChecks are what a store must pass to be trusted.
 var conditionChecks = []string{"create", "race", "swap", "swap_absent", "conditional_delete"}
 
-func (s *subject) examineConditions(ctx context.Context) {
+func (s *placeChecker) checkConditions(ctx context.Context) {
 	for i, try := range []func(context.Context) (Check, error){s.create, s.race, s.swap, s.swapAbsent, s.conditionalDelete} {
-		s.check(ctx, s.prefix+conditionChecks[i], s.obstacle, func(ctx context.Context) (Check, error) {
+		s.check(ctx, s.prefix+conditionChecks[i], s.skipReason, func(ctx context.Context) (Check, error) {
 			found, err := try(ctx)
 			if rejected(err) {
-				return skipped("the store rejected a write that leads up to it"), nil
+				return skipped("the store rejected a write that this check needs first"), nil
 			}
 			return found, err
 		})
@@ -39,7 +39,7 @@ func rejected(err error) bool {
 
 // write puts a fresh record. It waits out a limit on the writes to one key, which
 // starting the check again would only meet again.
-func (s *subject) write(ctx context.Context, key, ifRevision string) (string, error) {
+func (s *placeChecker) write(ctx context.Context, key, ifRevision string) (string, error) {
 	for budget := s.backend.Retry().Start(); ; {
 		revision, err := s.store.Put(ctx, key, probe.Record(), ifRevision)
 		if fault := retry.FaultOf(err); !fault.Throttled || fault.Effect != retry.NotApplied || !budget.Again(ctx, err) {
@@ -48,8 +48,8 @@ func (s *subject) write(ctx context.Context, key, ifRevision string) (string, er
 	}
 }
 
-// occupied returns a key that has a record, its revision, and a revision that it does not have.
-func (s *subject) occupied(ctx context.Context) (key, right, wrong string, err error) {
+// existingRecord returns a key that has a record, its revision, and a revision that it does not have.
+func (s *placeChecker) existingRecord(ctx context.Context) (key, right, wrong string, err error) {
 	if wrong, err = s.write(ctx, s.scratch.Key(), ""); err == nil {
 		key = s.scratch.Key()
 		right, err = s.write(ctx, key, "")
@@ -57,10 +57,10 @@ func (s *subject) occupied(ctx context.Context) (key, right, wrong string, err e
 	return key, right, wrong, err
 }
 
-func (s *subject) cannotCreate(detail string) Check {
+func (s *placeChecker) cannotCreate(detail string) Check {
 	switch s.place {
 	case probe.State:
-		return warning(detail, stayOnTable).limits(noLostUpdate, stateGap)
+		return warning(detail, stayOnTable).limits(noLostUpdate, unguardedStateWrites)
 	case probe.Item:
 		return failure(detail, useAnotherStore).breaks(exclusion, "two clients can hold one lock")
 	default:
@@ -69,7 +69,7 @@ func (s *subject) cannotCreate(detail string) Check {
 	}
 }
 
-func (s *subject) create(ctx context.Context) (Check, error) {
+func (s *placeChecker) create(ctx context.Context) (Check, error) {
 	key := s.scratch.Key()
 	_, err := s.write(ctx, key, "")
 	if rejected(err) {
@@ -86,67 +86,67 @@ func (s *subject) create(ctx context.Context) (Check, error) {
 	return Check{}, err
 }
 
-func (s *subject) cannotSwap(detail string) Check {
+func (s *placeChecker) cannotSwap(detail string) Check {
 	switch s.place {
 	case probe.State:
-		return warning(detail, stayOnTable).limits(noLostUpdate, stateGap)
+		return warning(detail, stayOnTable).limits(noLostUpdate, unguardedStateWrites)
 	case probe.Item:
-		return warning(detail, "Use no leases, and so no lockctl run, on this table.").
+		return warning(detail, "On this table, do not use leases, which lockctl wrap and run take.").
 			breaks(onlyLeasesExpire, "leases cannot be renewed or taken over safely")
 	default:
-		return warning(detail, "Upgrade the server to use leases, lockctl run, or the library's state writes.").
+		return warning(detail, "Upgrade the server to use leases (lockctl wrap and run) or the library's state writes.").
 			limits(onlyLeasesExpire, "leases do not work here").limits(noLostUpdate, "the library cannot write states here")
 	}
 }
 
-func (s *subject) swap(ctx context.Context) (Check, error) {
-	key, right, wrong, err := s.occupied(ctx)
+func (s *placeChecker) swap(ctx context.Context) (Check, error) {
+	key, right, wrong, err := s.existingRecord(ctx)
 	if errors.Is(err, lock.ErrUnsafeStore) {
 		return s.cannotSwap("the store does not implement conditional writes"), nil
 	} else if err != nil {
 		return Check{}, err
 	}
 	if _, err = s.write(ctx, key, wrong); err == nil {
-		return s.cannotSwap("a swap on the wrong version overwrote the record"), nil
+		return s.cannotSwap("a conditional overwrite succeeded on the wrong version"), nil
 	} else if !rejected(err) {
 		return Check{}, err
 	}
 	if _, err = s.write(ctx, key, right); rejected(err) {
-		return s.cannotSwap("a swap on the right version was rejected: " + err.Error()), nil
+		return s.cannotSwap("a conditional overwrite of the right version was rejected: " + err.Error()), nil
 	}
-	return passed("a swap succeeds on the right version alone"), err
+	return passed("a conditional overwrite succeeds only on the right version"), err
 }
 
-func (s *subject) swapAbsent(ctx context.Context) (Check, error) {
+func (s *placeChecker) swapAbsent(ctx context.Context) (Check, error) {
 	elsewhere, err := s.write(ctx, s.scratch.Key(), "")
 	if err != nil {
 		return Check{}, err
 	}
 	if _, err = s.write(ctx, s.scratch.Key(), elsewhere); errors.Is(err, protocol.ErrRefused) {
-		return passed("a swap on an absent key is refused"), nil
+		return passed("a conditional overwrite of a missing key is refused"), nil
 	}
-	found := warning("a swap on an absent key creates it", "")
+	found := warning("a conditional overwrite of a missing key creates it", "")
 	if s.place != probe.State {
 		found.Advice = "After force-unlocking a lease whose holder is alive, check with lockctl show that the lock is gone."
-		found = found.limits(noAccident, "a renewal brings back a lock that is force-unlocked between its read and its swap")
+		found = found.limits(noAccident, "a renewal brings back a lock that is force-unlocked between its read and its write")
 	}
 	return found, err
 }
 
-func (s *subject) conditionalDelete(ctx context.Context) (Check, error) {
-	key, right, wrong, err := s.occupied(ctx)
+func (s *placeChecker) conditionalDelete(ctx context.Context) (Check, error) {
+	key, right, wrong, err := s.existingRecord(ctx)
 	if err != nil {
 		return Check{}, err
 	}
 	switch err = s.store.Delete(ctx, key, wrong); {
 	case err == nil || errors.Is(err, lock.ErrUnsafeStore):
-		return s.deletesBlindly(), nil
+		return s.ignoresDeleteConditions(), nil
 	case !errors.Is(err, protocol.ErrRefused):
 		return Check{}, err
 	}
 	err = s.store.Delete(ctx, key, right)
 	if s.place != probe.Item && !s.backend.Bucket().ConditionalDeletes() {
-		return s.deletesBlindly(), nil
+		return s.ignoresDeleteConditions(), nil
 	}
 	if errors.Is(err, protocol.ErrRefused) {
 		found := failure("a delete of the right version was refused", useAnotherStore)
@@ -155,10 +155,10 @@ func (s *subject) conditionalDelete(ctx context.Context) (Check, error) {
 		}
 		return found.breaks(noAccident, "a lock could not be removed again"), nil
 	}
-	return passed("a delete succeeds on the right version alone"), err
+	return passed("a conditional delete succeeds only on the right version"), err
 }
 
-func (s *subject) deletesBlindly() Check {
+func (s *placeChecker) ignoresDeleteConditions() Check {
 	const detail = "the store does not enforce conditional deletes"
 	switch s.place {
 	case probe.State:

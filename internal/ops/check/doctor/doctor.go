@@ -1,8 +1,8 @@
 // Package doctor tests a store, its lock table and the caller's permissions on
 // scratch keys, and says which of the library's promises hold there.
 //
-// Only an answer is evidence. A check that meets a passing failure starts again on
-// a fresh key, and one that keeps meeting them ends the run with an error.
+// A temporary failure, such as a time-out, proves nothing about the store. A check that meets
+// one starts again on a fresh key. If the failures go on, the run ends with an error and no verdict.
 package doctor
 
 import (
@@ -18,7 +18,7 @@ import (
 	"github.com/statelock/statelock/lock"
 )
 
-// Options say what to examine.
+// Options say what to check.
 type Options struct {
 	// Key is the target's state, and empty for a target that is a Prefix.
 	Key, Prefix string
@@ -32,15 +32,15 @@ type Options struct {
 	Checked func()
 }
 
-// An exam is one run. Once err is set, no further check is made.
-type exam struct {
+// A checker is one run of doctor. Once err is set, no further check is made.
+type checker struct {
 	Options
 	backend *engine.Backend
 	scratch *probe.Scratch
 	report  Report
 	err     error
-	// outOfReach is set once a policy is found that may admit the real lock, and admits no scratch key.
-	outOfReach bool
+	// scratchDenied is set if the policy denies the scratch keys but may allow the real lock.
+	scratchDenied bool
 }
 
 // Run makes every check and removes the scratch keys. With an error there is no
@@ -50,23 +50,23 @@ func Run(ctx context.Context, b *engine.Backend, opts Options) (Report, error) {
 	if err != nil {
 		return Report{}, err
 	}
-	e := &exam{Options: opts, backend: b, scratch: scratch}
+	e := &checker{Options: opts, backend: b, scratch: scratch}
 	e.report = Report{Bucket: b.Bucket().Name(), Key: opts.Key, Mode: b.Mode(), Scratch: scratch.URL()}
 	if opts.Unlocked {
 		e.check(ctx, "backend", "", e.unlockedBackend)
 	}
-	e.examineBucket(ctx)
+	e.checkBucket(ctx)
 	if b.Table() != nil {
 		e.report.Table = b.Table().Name()
-		e.examineTable(ctx)
+		e.checkTable(ctx)
 	}
-	var obstacle string
+	var skipReason string
 	if e.report.Count(Failed) > 0 {
-		obstacle = "an earlier check failed"
-	} else if e.outOfReach {
-		obstacle = noScratchKeys
+		skipReason = "an earlier check failed"
+	} else if e.scratchDenied {
+		skipReason = noScratchKeys
 	}
-	e.check(ctx, "lock", obstacle, e.realLock)
+	e.check(ctx, "lock", skipReason, e.trialLock)
 
 	e.report.Leftovers = scratch.Clean(ctx)
 	if e.err != nil {
@@ -76,11 +76,11 @@ func Run(ctx context.Context, b *engine.Backend, opts Options) (Report, error) {
 	return e.report, nil
 }
 
-// check records what try finds, unless there is an obstacle to trying. A denial
-// that try does not judge itself shows as not checked.
-func (e *exam) check(ctx context.Context, id, obstacle string, try func(context.Context) (Check, error)) Status {
-	found := skipped(obstacle)
-	if e.err == nil && obstacle == "" {
+// check runs try and records its finding. It records "not checked" if there is a
+// skipReason, or if try returns a denial as its error.
+func (e *checker) check(ctx context.Context, id, skipReason string, try func(context.Context) (Check, error)) Status {
+	found := skipped(skipReason)
+	if e.err == nil && skipReason == "" {
 		var err error
 		found, err = retry.Do(ctx, e.backend.Retry(), func() (Check, error) { return try(ctx) })
 		switch {
@@ -107,7 +107,7 @@ func deniedAction(err error) string {
 
 func notAllowed(err error) string { return "not allowed: it needs " + deniedAction(err) }
 
-func (e *exam) unlockedBackend(context.Context) (Check, error) {
+func (e *checker) unlockedBackend(context.Context) (Check, error) {
 	which := "the backend"
 	if len(e.UnlockedIn) > 0 {
 		which += " in " + text.AndMore(e.UnlockedIn)
@@ -116,9 +116,9 @@ func (e *exam) unlockedBackend(context.Context) (Check, error) {
 		breaks(exclusion, "Terraform and OpenTofu take no lock in this directory, and obey none"), nil
 }
 
-// optional takes a store's refusal to answer a question as no finding. Many stores
+// unanswered turns a store's refusal to answer a question into "not checked". Many stores
 // lack the parts of the API that locks do not use.
-func optional(err error) (Check, error) {
+func unanswered(err error) (Check, error) {
 	if retry.Transient(err) || errors.Is(err, lock.ErrAccessDenied) {
 		return Check{}, err
 	}
@@ -128,7 +128,7 @@ func optional(err error) (Check, error) {
 	return skipped("the store does not say: " + err.Error()), nil
 }
 
-func (e *exam) realLock(ctx context.Context) (Check, error) {
+func (e *checker) trialLock(ctx context.Context) (Check, error) {
 	switch err := e.scratch.TryLock(ctx); {
 	case probe.Denied(err):
 		return failure(err.Error(), "Allow "+deniedAction(err)+" on the lock."), nil

@@ -8,22 +8,22 @@ import (
 	"github.com/statelock/statelock/internal/retry"
 )
 
-func (s *subject) race(ctx context.Context) (Check, error) {
+func (s *placeChecker) race(ctx context.Context) (Check, error) {
 	switch race, err := s.store.Race(ctx); {
 	case race.Winners > 1:
 		return s.severalWinners(race), nil
 	case race.Winners == 1 && retry.FaultOf(err).Throttled:
-		return skipped("the store throttled the racers"), nil
+		return skipped("the store throttled the simultaneous clients"), nil
 	case err != nil:
 		return Check{}, err
 	case race.Winners == 0:
-		return s.cannotCreate(fmt.Sprintf("all %d racers were refused a key that did not exist", race.Racers)), nil
+		return s.cannotCreate(fmt.Sprintf("all %d simultaneous clients were refused a key that did not exist", race.Racers)), nil
 	}
-	return passed(fmt.Sprintf("%d racers, one winner", probe.Racers)), nil
+	return passed(fmt.Sprintf("exactly one of %d simultaneous clients created a key", probe.Racers)), nil
 }
 
-func (s *subject) severalWinners(race probe.Race) Check {
-	found := s.cannotCreate(fmt.Sprintf("%d of %d racers created the same key", race.Winners, race.Racers))
+func (s *placeChecker) severalWinners(race probe.Race) Check {
+	found := s.cannotCreate(fmt.Sprintf("%d of %d simultaneous clients created the same key", race.Winners, race.Racers))
 	if s.report.status(s.prefix+"create") != OK {
 		return found
 	}

@@ -18,15 +18,15 @@ const (
 	NotChecked Status = "not_checked"
 )
 
-// A Standing says how far a promise holds.
-type Standing string
+// A PromiseStatus says how far a promise holds.
+type PromiseStatus string
 
-// The standings.
+// The statuses of a promise.
 const (
-	Holds   Standing = "holds"
-	Limited Standing = "limited"
-	Broken  Standing = "broken"
-	Unknown Standing = "not_checked"
+	Holds   PromiseStatus = "holds"
+	Limited PromiseStatus = "limited"
+	Broken  PromiseStatus = "broken"
+	Unknown PromiseStatus = "not_checked"
 )
 
 // A Report is what doctor found. Its JSON names are a promise to scripts.
@@ -51,15 +51,15 @@ type Check struct {
 	Detail string `json:"detail"`
 	Advice string `json:"advice,omitempty"`
 
-	harms []harm
+	impacts []impact
 }
 
-// A Promise is one of the library's guarantees, as it stands on this store.
+// A Promise is one of the library's guarantees, and how far it holds on this store.
 type Promise struct {
-	Number int      `json:"number"`
-	Name   string   `json:"name"`
-	Status Standing `json:"status"`
-	Detail string   `json:"detail,omitempty"`
+	Number int           `json:"number"`
+	Name   string        `json:"name"`
+	Status PromiseStatus `json:"status"`
+	Detail string        `json:"detail,omitempty"`
 }
 
 // The promises' numbers.
@@ -72,11 +72,11 @@ const (
 	noGuess
 )
 
-// A harm is what a finding does to a promise.
-type harm struct {
-	promise  int
-	standing Standing
-	why      string
+// An impact is what a finding does to a promise.
+type impact struct {
+	promise int
+	status  PromiseStatus
+	why     string
 }
 
 func passed(detail string) Check { return Check{Status: OK, Detail: detail} }
@@ -92,12 +92,12 @@ func failure(detail, advice string) Check {
 }
 
 func (c Check) limits(promise int, why string) Check {
-	c.harms = append(c.harms, harm{promise, Limited, why})
+	c.impacts = append(c.impacts, impact{promise, Limited, why})
 	return c
 }
 
 func (c Check) breaks(promise int, why string) Check {
-	c.harms = append(c.harms, harm{promise, Broken, why})
+	c.impacts = append(c.impacts, impact{promise, Broken, why})
 	return c
 }
 
@@ -155,23 +155,23 @@ func (r *Report) conclude() {
 	}
 }
 
-// promise holds only if every check that it rests on was made, and none harms it.
-func (r *Report) promise(number int, name string, restsOn []string) Promise {
-	reasons := map[Standing][]string{}
+// promise holds only if every check that it depends on was made, and none limits or breaks it.
+func (r *Report) promise(number int, name string, dependsOn []string) Promise {
+	reasons := map[PromiseStatus][]string{}
 	for _, c := range r.Checks {
-		for _, h := range c.harms {
-			if h.promise == number && !slices.Contains(reasons[h.standing], h.why) {
-				reasons[h.standing] = append(reasons[h.standing], h.why)
+		for _, h := range c.impacts {
+			if h.promise == number && !slices.Contains(reasons[h.status], h.why) {
+				reasons[h.status] = append(reasons[h.status], h.why)
 			}
 		}
 	}
-	unmade := slices.DeleteFunc(restsOn, func(id string) bool { return r.status(id) != NotChecked })
-	if len(unmade) > 0 {
-		reasons[Unknown] = []string{"not tried: " + strings.Join(unmade, ", ")}
+	notTried := slices.DeleteFunc(dependsOn, func(id string) bool { return r.status(id) != NotChecked })
+	if len(notTried) > 0 {
+		reasons[Unknown] = []string{"not tried: " + strings.Join(notTried, ", ")}
 	}
-	for _, standing := range []Standing{Broken, Unknown, Limited} {
-		if why := reasons[standing]; len(why) > 0 {
-			return Promise{Number: number, Name: name, Status: standing, Detail: strings.Join(why, "; ")}
+	for _, status := range []PromiseStatus{Broken, Unknown, Limited} {
+		if why := reasons[status]; len(why) > 0 {
+			return Promise{Number: number, Name: name, Status: status, Detail: strings.Join(why, "; ")}
 		}
 	}
 	return Promise{Number: number, Name: name, Status: Holds}

@@ -12,9 +12,9 @@ import (
 	"github.com/statelock/statelock/lock"
 )
 
-const useLockTable = "Name another table, which lockctl setup can create: a table's key cannot be changed."
+const useAnotherTable = "Name another table, which lockctl setup can create: a table's key cannot be changed."
 
-func (e *exam) examineTable(ctx context.Context) {
+func (e *checker) checkTable(ctx context.Context) {
 	var (
 		table *ddbstore.Description
 		// unusable is why no item can be tried, and undescribed why table is nil.
@@ -45,13 +45,13 @@ func (e *exam) examineTable(ctx context.Context) {
 	}
 	e.check(ctx, "dynamodb.global", undescribed, func(context.Context) (Check, error) { return global(table), nil })
 	e.check(ctx, "dynamodb.ttl", unusable, e.timeToLive)
-	items := e.subject(probe.Item, "dynamodb.", unusable)
-	items.examineAccess(ctx)
+	items := e.placeChecker(probe.Item, "dynamodb.", unusable)
+	items.checkAccess(ctx)
 	e.check(ctx, "dynamodb.scan", unusable, e.mayScan)
-	items.examineConditions(ctx)
+	items.checkConditions(ctx)
 }
 
-func (e *exam) tableStatus(status ddbstore.Status) Check {
+func (e *checker) tableStatus(status ddbstore.Status) Check {
 	detail := "the table is " + string(status)
 	switch {
 	case status.Serves():
@@ -62,15 +62,15 @@ func (e *exam) tableStatus(status ddbstore.Status) Check {
 	return failure(detail, "Restore the table, and its access to its KMS key.")
 }
 
-// schema asks for an item if the table could not be described, since a wrong key
-// gets that refused.
-func (e *exam) schema(ctx context.Context, table *ddbstore.Description) (Check, error) {
+// schema checks the table's key. If the table could not be described, it reads an item,
+// which DynamoDB refuses if the key is wrong.
+func (e *checker) schema(ctx context.Context, table *ddbstore.Description) (Check, error) {
 	if table != nil {
 		if wrong := table.WrongSchema; wrong != nil {
-			return failure(wrong.Error(), useLockTable), nil
+			return failure(wrong.Error(), useAnotherTable), nil
 		}
 	} else if _, err := e.scratch.Store(probe.Item).Read(ctx, e.scratch.Key()); awscall.Code(err) == "ValidationException" {
-		return failure(err.Error(), useLockTable), nil
+		return failure(err.Error(), useAnotherTable), nil
 	} else if errors.Is(err, lock.ErrNoTable) {
 		return failure("the table does not exist, or is not ready", e.setupAdvice()), nil
 	} else if err != nil {
@@ -88,19 +88,19 @@ func global(table *ddbstore.Description) Check {
 		limits(exclusion, "clients of another region's replica may not be kept out")
 }
 
-func (e *exam) timeToLive(ctx context.Context) (Check, error) {
+func (e *checker) timeToLive(ctx context.Context) (Check, error) {
 	attribute, expire, err := e.backend.Table().ExpiryAttribute(ctx)
 	if err != nil {
-		return optional(err)
+		return unanswered(err)
 	}
 	if !expire {
 		return passed("items do not expire"), nil
 	}
-	return warning("items expire by their attribute "+attribute, "Turn the table's TTL off. To free the locks of dead holders, use lockctl run.").
+	return warning("items expire by their attribute "+attribute, "Turn the table's TTL off. To free the locks of dead holders, use lockctl wrap.").
 		limits(onlyLeasesExpire, "DynamoDB removes a lock or seal to which anything adds "+attribute), nil
 }
 
-func (e *exam) mayScan(ctx context.Context) (Check, error) {
+func (e *checker) mayScan(ctx context.Context) (Check, error) {
 	err := e.backend.Table().TryScan(ctx)
 	if probe.Denied(err) {
 		return warning("dynamodb:Scan is denied", "Locks do not need dynamodb:Scan; allow it for lockctl list, bulk unlock and migrate."), nil

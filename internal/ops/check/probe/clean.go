@@ -16,8 +16,8 @@ import (
 )
 
 const (
-	cleanTimeout = 30 * time.Second
-	cleaners     = 16
+	cleanTimeout      = 30 * time.Second
+	concurrentDeletes = 16
 )
 
 // Clean removes what was written, with its versions, whether or not ctx has ended.
@@ -50,7 +50,7 @@ func (s *Scratch) Clean(ctx context.Context) (left []string) {
 func each[T any](all []T, do func(T) error) []error {
 	errs := make([]error, len(all))
 	var group errgroup.Group
-	group.SetLimit(cleaners)
+	group.SetLimit(concurrentDeletes)
 	for i, one := range all {
 		group.Go(func() error { errs[i] = do(one); return nil })
 	}
@@ -71,7 +71,7 @@ func (s *Scratch) remove(ctx context.Context, at location) error {
 		if !Denied(err) {
 			return err
 		}
-		// A bucket's policy may admit only deletes that carry a condition.
+		// A bucket's policy may allow only deletes that carry a condition.
 		store := s.Store(at.place)
 		found, readErr := store.Read(ctx, at.key)
 		switch {
@@ -101,7 +101,7 @@ func (s *Scratch) delete(ctx context.Context, at location) error {
 	return err
 }
 
-// keepsVersions also asks, since MinIO 2025.01 does not always say that a delete left a marker.
+// keepsVersions reports whether the bucket is versioned. It asks the store, since MinIO 2025.01 does not always say that a delete left a marker.
 func (s *Scratch) keepsVersions(ctx context.Context) bool {
 	if s.versioned {
 		return true
@@ -115,7 +115,7 @@ func (s *Scratch) keepsVersions(ctx context.Context) bool {
 func (s *Scratch) removeVersions(ctx context.Context) error {
 	b := s.backend.Bucket()
 	var versions, markers []s3store.Version
-	for page, err := range b.VersionPages(ctx, s.stem) {
+	for page, err := range b.VersionPages(ctx, s.keyPrefix) {
 		if err != nil {
 			return err
 		}

@@ -28,8 +28,8 @@ func Denied(err error) bool {
 	return strings.Contains(code, "AccessDenied") || code == "Forbidden"
 }
 
-// WithGrace returns a context that ends grace after ctx does. A write that is let
-// finish cannot land after the clean-up.
+// WithGrace returns a context that ends grace after ctx does. That gives a write time
+// to finish, where a cancelled one could land after the clean-up.
 func WithGrace(ctx context.Context, grace time.Duration) (context.Context, context.CancelFunc) {
 	graceful, cancel := context.WithCancelCause(context.WithoutCancel(ctx))
 	stop := context.AfterFunc(ctx, func() { time.AfterFunc(grace, func() { cancel(context.Cause(ctx)) }) })

@@ -28,8 +28,8 @@ const (
 	stalledRaces  = 20
 	stalledRacers = 4
 
-	// lineUpTime bounds the wait for requests to send their headers. The server then gets
-	// one of the other two to act on them.
+	// lineUpTime bounds the wait for requests to send their headers. The two
+	// after it are how long the server then gets to act on the headers.
 	lineUpTime        = time.Second
 	plainServerTime   = 50 * time.Millisecond
 	stalledServerTime = 250 * time.Millisecond
@@ -41,7 +41,7 @@ type Race struct {
 }
 
 // Race has clients create one key at once, in several races. It returns the first race
-// without exactly one known winner, if there is one. An error says why the count may be short.
+// without exactly one known winner, if there is one. An error says why a winner may be uncounted.
 func (s Store) Race(ctx context.Context) (race Race, err error) {
 	plainRaces, mayHavePools := maxPlainRaces, s.place != Item && !s.scratch.backend.Bucket().OnAWS()
 	if mayHavePools {
@@ -69,7 +69,7 @@ func (s Store) Race(ctx context.Context) (race Race, err error) {
 		if stalled.Winners > 1 {
 			return stalled, nil
 		}
-		err = graver(err, errs[i])
+		err = worseError(err, errs[i])
 	}
 	return race, err
 }
@@ -82,8 +82,8 @@ func (s Store) Race(ctx context.Context) (race Race, err error) {
 // on writes to another pool, the rest find their last pool empty too, and one can win there.
 func (s Store) raceBehindStalledUpload(ctx context.Context) (Race, error) {
 	key := s.scratch.Key()
-	stalling, breakOff := context.WithCancel(ctx)
-	defer breakOff()
+	stalling, abortUpload := context.WithCancel(ctx)
+	defer abortUpload()
 	upload := lineUp(stalling, 1, func(ctx context.Context, _ int) {
 		// Its failure is intended. With no body it cannot be stored later, so Clean need not warn of it.
 		if _, err := s.records.Put(ctx, key, Record(), ""); err == nil {
@@ -93,7 +93,7 @@ func (s Store) raceBehindStalledUpload(ctx context.Context) (Race, error) {
 	time.Sleep(stalledServerTime)
 	return s.race(ctx, key, stalledRacers, func() {
 		time.Sleep(stalledServerTime)
-		breakOff()
+		abortUpload()
 		upload(context.Canceled)
 	})
 }
@@ -117,14 +117,14 @@ func (s Store) race(ctx context.Context, key string, racers int, beforeBodies fu
 		if outcome == nil || found.Nonce == records[i].Nonce {
 			race.Winners++
 		} else if !errors.Is(outcome, protocol.ErrRefused) {
-			err = graver(err, outcome)
+			err = worseError(err, outcome)
 		}
 	}
 	return race, err
 }
 
-// graver returns one of two errors, either of which may be nil, and throttling only if there is no other.
-func graver(a, b error) error {
+// worseError returns one of two errors, either of which may be nil. It prefers any other error to throttling.
+func worseError(a, b error) error {
 	if a == nil || b != nil && retry.FaultOf(a).Throttled {
 		return b
 	}
@@ -136,14 +136,14 @@ func graver(a, b error) error {
 func lineUp(ctx context.Context, n int, write func(ctx context.Context, i int)) (finish func(error)) {
 	var (
 		ready, release = make(chan struct{}, n), make(chan struct{})
-		verdict        error
+		abort          error
 		running        sync.WaitGroup
 	)
 	for i := range n {
 		running.Go(func() {
 			linedUp := sync.OnceFunc(func() { ready <- struct{}{} })
 			defer linedUp()
-			write(awscall.PauseBeforeBody(ctx, func() error { linedUp(); <-release; return verdict }), i)
+			write(awscall.PauseBeforeBody(ctx, func() error { linedUp(); <-release; return abort }), i)
 		})
 	}
 	waiting, stop := context.WithTimeout(ctx, lineUpTime)
@@ -155,7 +155,7 @@ func lineUp(ctx context.Context, n int, write func(ctx context.Context, i int)) 
 		}
 	}
 	return func(err error) {
-		verdict = err
+		abort = err
 		close(release)
 		running.Wait()
 	}

@@ -17,13 +17,13 @@ import (
 )
 
 const (
-	// mark is in every scratch key, so that a policy can name them.
-	mark = "lockctl-scratch-"
+	// scratchMarker is in every scratch key, so that a policy can name them.
+	scratchMarker = "lockctl-scratch-"
 
 	extension = ".tfstate"
 )
 
-// A Place is where a record for a key is kept.
+// A Place is a kind of record that a key can have: a lockfile, a state, or an item in the table.
 type Place int
 
 // The places.
@@ -62,8 +62,8 @@ func (s location) object() string {
 // A Scratch hands out keys that nobody else uses, and remembers what was written
 // to them until Clean. It is safe for concurrent use.
 type Scratch struct {
-	backend *engine.Backend
-	stem    string
+	backend   *engine.Backend
+	keyPrefix string
 
 	mu   sync.Mutex
 	keys int
@@ -76,35 +76,35 @@ type Scratch struct {
 // NewScratch places the keys where a policy for the target is likely to reach: they
 // start with the state's key, or else with the prefix, and end as states do.
 func NewScratch(b *engine.Backend, key, prefix string) (*Scratch, error) {
-	name := mark + strings.ToLower(rand.Text()[:12]) + "-"
-	stems := []string{prefix + name}
+	name := scratchMarker + strings.ToLower(rand.Text()[:12]) + "-"
+	candidates := []string{prefix + name}
 	if key != "" {
 		dir, _ := path.Split(key)
-		stems = []string{key + "." + name, dir + name}
+		candidates = []string{key + "." + name, dir + name}
 	}
 	var err error
-	for _, stem := range stems {
-		if err = protocol.CheckNewKey(stem+"9999"+extension, b.Bucket().Name(), b.Table() != nil); err == nil {
-			return &Scratch{backend: b, stem: stem, written: map[location]bool{}}, nil
+	for _, keyPrefix := range candidates {
+		if err = protocol.CheckNewKey(keyPrefix+"9999"+extension, b.Bucket().Name(), b.Table() != nil); err == nil {
+			return &Scratch{backend: b, keyPrefix: keyPrefix, written: map[location]bool{}}, nil
 		}
 	}
 	return nil, fmt.Errorf("no scratch key fits beside the target: %w", err)
 }
 
-// Pattern returns what a policy must name to admit the keys of any run.
+// Pattern returns what a policy must name to allow the keys of any run.
 func (s *Scratch) Pattern() string {
-	return s.backend.Bucket().Name() + "/" + s.stem[:strings.LastIndex(s.stem, mark)] + mark + "*"
+	return s.backend.Bucket().Name() + "/" + s.keyPrefix[:strings.LastIndex(s.keyPrefix, scratchMarker)] + scratchMarker + "*"
 }
 
 // URL returns the pattern of this run's keys.
-func (s *Scratch) URL() string { return "s3://" + s.backend.Bucket().Name() + "/" + s.stem + "*" }
+func (s *Scratch) URL() string { return "s3://" + s.backend.Bucket().Name() + "/" + s.keyPrefix + "*" }
 
 // Key returns a fresh state key.
 func (s *Scratch) Key() string {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.keys++
-	return fmt.Sprint(s.stem, s.keys, extension)
+	return fmt.Sprint(s.keyPrefix, s.keys, extension)
 }
 
 // Wrote notes the outcome of a write, for Clean.
@@ -120,19 +120,19 @@ func (s *Scratch) Wrote(place Place, key string, outcome error) {
 
 // List asks for the scratch keys, which shows that the bucket exists and may be listed.
 func (s *Scratch) List(ctx context.Context) error {
-	return s.backend.Bucket().TryList(ctx, s.stem)
+	return s.backend.Bucket().TryList(ctx, s.keyPrefix)
 }
 
 // TryDelete deletes a key that was never written. Call it before writing to a
 // place, so that nothing is written that would have to stay.
 func (s *Scratch) TryDelete(ctx context.Context, place Place) error {
-	at := location{place, s.stem + "0" + extension}
+	at := location{place, s.keyPrefix + "0" + extension}
 	err := s.delete(ctx, at)
 	if place == Item {
 		return err
 	}
 	if Denied(err) {
-		// A bucket's policy may admit only deletes that carry a condition.
+		// A bucket's policy may allow only deletes that carry a condition.
 		if second := s.Store(place).Delete(ctx, at.key, protocol.WrongRevision); second == nil || errors.Is(second, protocol.ErrRefused) {
 			err = nil
 		}

@@ -59,14 +59,14 @@ func Record() record.Record {
 	}}
 }
 
-// Read is protocol.Store's.
+// Read returns the record at key, as a protocol.Store does.
 func (s Store) Read(ctx context.Context, key string) (protocol.Object, error) {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	return s.records.Read(ctx, key)
 }
 
-// Put is protocol.Store's.
+// Put writes a record if the key has this revision, or is missing when ifRevision is empty.
 func (s Store) Put(ctx context.Context, key string, r record.Record, ifRevision string) (revision string, err error) {
 	err = s.write(ctx, key, func(ctx context.Context) error {
 		revision, err = s.records.Put(ctx, key, r, ifRevision)
@@ -100,7 +100,7 @@ func (s Store) write(ctx context.Context, key string, send func(context.Context)
 	return err
 }
 
-// Delete is protocol.Store's.
+// Delete removes the record if it has this revision.
 func (s Store) Delete(ctx context.Context, key, revision string) error {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()

@@ -13,12 +13,12 @@ import (
 	"github.com/statelock/statelock/lock"
 )
 
-// versioningGrace is how long a new bucket's versioning may outlast an interrupt or
-// the time-out. The next run would not know the bucket as ours, and leave it unversioned.
+// versioningGrace is how long setup goes on turning a new bucket's versioning on, after an interrupt
+// or the time-out. The next run would find a bucket that exists, and leave it unversioned.
 const versioningGrace = 10 * time.Second
 
 func (j *job) ensureBucket(ctx context.Context) error {
-	if err := j.reach(ctx, j.lookAtBucket); err != nil {
+	if err := j.firstRequest(ctx, j.lookAtBucket); err != nil {
 		return err
 	}
 	if j.backend.Bucket().Directory() {
@@ -32,10 +32,10 @@ func (j *job) ensureBucket(ctx context.Context) error {
 	if j.result.BucketStatus == Created {
 		return nil
 	}
-	return j.until(ctx, j.reportVersioning)
+	return j.repeat(ctx, j.reportVersioning)
 }
 
-// useDirectoryBucket creates none: that is for someone who has chosen to do without versions.
+// useDirectoryBucket accepts one that exists. setup creates none, since they cannot keep versions.
 func (j *job) useDirectoryBucket() error {
 	if j.result.BucketStatus == "" {
 		return fmt.Errorf("directory bucket %s does not exist, and setup creates only buckets that can keep versions; create it yourself, and run setup again",
@@ -46,7 +46,7 @@ func (j *job) useDirectoryBucket() error {
 	return nil
 }
 
-// lookAtBucket leaves the status empty only on the store's word that there is no
+// lookAtBucket leaves the status empty only if the store answers that there is no
 // bucket. In us-east-1, creating one that exists succeeds and resets its ACL.
 func (j *job) lookAtBucket(ctx context.Context) error {
 	err := j.scratch.List(ctx)
@@ -67,34 +67,34 @@ func (j *job) lookAtBucket(ctx context.Context) error {
 // A creation is the CreateBucket requests of one run.
 type creation struct {
 	*job
-	// doubtful is set once one of them may have been applied unseen.
-	doubtful bool
-	// anywhere is set once the store has refused to be told a region.
-	anywhere bool
+	// mayHaveLanded is set once one of them may have been applied although its reply was lost.
+	mayHaveLanded bool
+	// omitRegion is set once the store has refused a request that names a region.
+	omitRegion bool
 }
 
 func (j *job) createVersioned(ctx context.Context) error {
 	graceful, stop := probe.WithGrace(ctx, versioningGrace)
 	defer stop()
 	c, b := &creation{job: j}, j.backend.Bucket()
-	err := j.until(ctx, func(context.Context) error { return c.try(graceful) })
-	if err != nil && c.doubtful && c.settle(graceful) != nil {
+	err := j.repeat(ctx, func(context.Context) error { return c.try(graceful) })
+	if err != nil && c.mayHaveLanded && c.lookAgain(graceful) != nil {
 		j.warn("bucket " + b.Name() + " may have been created, without versioning; if so, run: " + probe.VersioningCommand(b))
 	}
 	if j.result.BucketStatus != Created {
 		return err
 	}
 	j.Say("created bucket " + b.Name())
-	if err := j.until(graceful, j.turnVersioningOn); err != nil {
+	if err := j.repeat(graceful, j.turnVersioningOn); err != nil {
 		return fmt.Errorf("%w; bucket %s was created without versioning, and setup changes no bucket that exists, so run: %s",
 			err, b.Name(), probe.VersioningCommand(b))
 	}
 	return err
 }
 
-// settle looks for the bucket after a doubtful request. It was missing a moment
+// lookAgain looks for the bucket after a request whose reply was lost. It was missing a moment
 // ago, so if it is there and we may see it, that request made it.
-func (c *creation) settle(ctx context.Context) error {
+func (c *creation) lookAgain(ctx context.Context) error {
 	err := c.lookAtBucket(ctx)
 	if c.result.BucketStatus == Existed {
 		c.result.BucketStatus, c.newBucket = Created, true
@@ -105,15 +105,15 @@ func (c *creation) settle(ctx context.Context) error {
 }
 
 func (c *creation) try(ctx context.Context) error {
-	if c.doubtful {
-		if err := c.settle(ctx); err != nil || c.result.BucketStatus == Created {
+	if c.mayHaveLanded {
+		if err := c.lookAgain(ctx); err != nil || c.result.BucketStatus == Created {
 			return err
 		}
 	}
 	b := c.backend.Bucket()
-	err := b.Create(ctx, !c.anywhere)
+	err := b.Create(ctx, !c.omitRegion)
 	switch code := awscall.Code(err); {
-	case err == nil || code == "BucketAlreadyOwnedByYou" && c.doubtful:
+	case err == nil || code == "BucketAlreadyOwnedByYou" && c.mayHaveLanded:
 		c.result.BucketStatus, c.newBucket = Created, true
 	case code == "BucketAlreadyOwnedByYou":
 		c.result.BucketStatus, c.newBucket = Existed, true
@@ -123,12 +123,12 @@ func (c *creation) try(ctx context.Context) error {
 			return err
 		}
 		return fmt.Errorf("the name of bucket %s is taken by another account; choose another", b.Name())
-	case code == "InvalidLocationConstraint" && !b.OnAWS() && !c.anywhere:
-		c.anywhere = true // Such a store has regions for signing only.
+	case code == "InvalidLocationConstraint" && !b.OnAWS() && !c.omitRegion:
+		c.omitRegion = true // Such a store has regions for signing only.
 		return c.try(ctx)
 	default:
 		// OperationAborted is another caller's request under way, not ours.
-		c.doubtful = c.doubtful || retry.Uncertain(err) && code != "OperationAborted"
+		c.mayHaveLanded = c.mayHaveLanded || retry.Uncertain(err) && code != "OperationAborted"
 		return err
 	}
 	return nil
@@ -147,8 +147,8 @@ func (j *job) turnVersioningOn(ctx context.Context) error {
 	return err
 }
 
-// reportVersioning is also what tells of an earlier run that was killed just after
-// it created the bucket.
+// reportVersioning warns if a bucket that exists has no versioning. That includes one whose
+// setup was killed just after creating it.
 func (j *job) reportVersioning(ctx context.Context) error {
 	b := j.backend.Bucket()
 	status, err := b.Versioning(ctx)

@@ -30,8 +30,8 @@ type Origin string
 const (
 	Created Origin = "created"
 	Existed Origin = "existed"
-	// Adopted is a table that was missing at first and in use when it was asked for:
-	// a request of ours whose reply was lost made it, or someone else did.
+	// Adopted is a table that was missing at first, and that CreateTable then found there.
+	// A request of ours whose reply was lost made it, or someone else did.
 	Adopted Origin = "adopted"
 	// NotChecked is a bucket that we may not ask about, in a mode that keeps no lock in it.
 	NotChecked Origin = "not_checked"
@@ -58,10 +58,10 @@ type job struct {
 	backend *engine.Backend
 	scratch *probe.Scratch
 	result  Result
-	// newBucket and newTable are set for what may not have settled yet, so that
-	// "not found" and "denied" are worth waiting out.
+	// newBucket and newTable are set for what was only just created. AWS may answer
+	// "not found" or "denied" for it at first, so setup waits those out.
 	newBucket, newTable bool
-	// needTable is set while the table has to be asked for.
+	// needTable is set until CreateTable has been answered.
 	needTable bool
 	// latest is the latest failure that was waited out.
 	latest error
@@ -91,17 +91,21 @@ func (j *job) run(ctx context.Context) error {
 	// The table is looked at first, so that a wrong one is refused before anything is created.
 	if j.backend.Table() != nil {
 		j.result.Table, j.result.TableStatus = j.backend.Table().Name(), Existed
-		if err := j.reach(ctx, j.lookAtTable); err != nil {
+		if err := j.firstRequest(ctx, j.lookAtTable); err != nil {
 			return err
 		}
 	}
 	if j.backend.Bucket().MultiRegion() {
-		j.warn(s3store.MultiRegionWarning + "; point every client at one bucket, by its own name")
+		const problem = s3store.MultiRegionWarning + "; point every client at one bucket, by its own name"
+		if j.backend.Mode() == protocol.ModeS3 {
+			return errors.New(problem)
+		}
+		j.warn(problem)
 	}
 	if err := j.ensureBucket(ctx); err != nil {
 		return err
 	}
-	if err := j.until(ctx, j.tryLock); err != nil {
+	if err := j.repeat(ctx, j.tryLock); err != nil {
 		return err
 	}
 	if j.result.BucketStatus == Created && j.backend.Bucket().OnAWS() || slices.Contains(j.result.WaitedFor, objectNotFound) {

@@ -10,8 +10,8 @@ import (
 	"github.com/statelock/statelock/lock"
 )
 
-// lookAtTable finds out whether the table has to be created. If we may not know, it
-// is asked for anyway: that cannot harm one that exists.
+// lookAtTable finds out whether the table has to be created. If DescribeTable is denied,
+// setup tries CreateTable anyway, which cannot harm a table that exists.
 func (j *job) lookAtTable(ctx context.Context) error {
 	table, err := j.backend.Table().Describe(ctx)
 	switch {

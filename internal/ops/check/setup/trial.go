@@ -68,7 +68,7 @@ func (j *job) race(ctx context.Context) error {
 		return fmt.Errorf("%w: it ignores If-None-Match, so two clients could hold a lock at once; upgrade the server, or lock with a DynamoDB table alone",
 			lock.ErrUnsafeStore)
 	case race.Winners > 1:
-		return fmt.Errorf("%w: %d of %d racers created the same lockfile, so two clients could hold a lock at once (%s); lock with a DynamoDB table alone",
+		return fmt.Errorf("%w: %d of %d simultaneous clients created the same lockfile, so two clients could hold a lock at once (%s); lock with a DynamoDB table alone",
 			lock.ErrUnsafeStore, race.Winners, race.Racers, probe.SeveralPools)
 	case race.Winners == 1 && retry.FaultOf(err).Throttled:
 		j.warn("could not check that only one of several simultaneous clients gets a lock: the store throttled them")

@@ -18,7 +18,7 @@ const (
 	longestPause = 2 * time.Second
 )
 
-// A Condition is something that passes, and is waited out.
+// A Condition is a temporary failure that setup waits out.
 type Condition string
 
 // The conditions.
@@ -73,8 +73,8 @@ func (j *job) conditionOf(err error) Condition {
 	return ""
 }
 
-// until repeats a step until it succeeds, fails for good, or ctx ends.
-func (j *job) until(ctx context.Context, step func(context.Context) error) error {
+// repeat runs a step until it succeeds, fails for good, or ctx ends.
+func (j *job) repeat(ctx context.Context, step func(context.Context) error) error {
 	clock := j.backend.Retry().Clock
 	for pause := firstPause; ; pause = min(2*pause, longestPause) {
 		err := step(ctx)
@@ -98,11 +98,11 @@ func (j *job) until(ctx context.Context, step func(context.Context) error) error
 	}
 }
 
-// reach is until for the first request to a service. One that cannot be reached at
-// all is more likely misspelt than unwell, so it gets only the usual few retries.
-func (j *job) reach(ctx context.Context, step func(context.Context) error) error {
+// firstRequest is repeat for the first request to a service. If the service cannot be reached
+// at all, its address is probably wrong, so the request gets only the usual few retries.
+func (j *job) firstRequest(ctx context.Context, step func(context.Context) error) error {
 	budget := j.backend.Retry().Start()
-	return j.until(ctx, func(ctx context.Context) error {
+	return j.repeat(ctx, func(ctx context.Context) error {
 		for {
 			err := step(ctx)
 			if fault := retry.FaultOf(err); !fault.Unreachable || fault.Effect != retry.NotApplied {

@@ -19,8 +19,8 @@ var poolRuns = flag.Int("pool-runs", 1, "how many times setup and doctor must ea
 
 const directorySuffix = "--use1-az4--x-s3"
 
-// A habit is a profile, and what doctor says of it.
-type habit struct {
+// A quirk is a profile, and what doctor says of it.
+type quirk struct {
 	profile func(store *testbed.Server) faultproxy.Profile
 	named   string
 	// suffix ends the names of buckets.
@@ -31,14 +31,14 @@ func fixed(profile faultproxy.Profile) func(*testbed.Server) faultproxy.Profile 
 	return func(*testbed.Server) faultproxy.Profile { return profile }
 }
 
-var directoryBucket = habit{
+var directoryBucket = quirk{
 	profile: func(store *testbed.Server) faultproxy.Profile {
 		return faultproxy.DirectoryBucket(store.Credentials(), testbed.Region)
 	},
 	named: "directory bucket", suffix: directorySuffix,
 }
 
-var habits = map[string]habit{
+var quirks = map[string]quirk{
 	"bare ETags":           {profile: fixed(faultproxy.BareETags(http.MethodPut)), named: "refuses a quoted If-Match on a write"},
 	"refused deletes":      {profile: fixed(faultproxy.RefusedDeletes()), named: "refuses a delete whose ETag is right"},
 	"one integrity header": {profile: fixed(faultproxy.OneIntegrityHeader()), named: "only Content-MD5 is sent"},
@@ -46,12 +46,12 @@ var habits = map[string]habit{
 	"directory bucket":     directoryBucket,
 }
 
-// bedWith has a fresh bucket behind a proxy with the habit.
-func bedWith(t *testing.T, h habit) *sandbox {
+// sandboxWith has a fresh bucket behind a proxy with the quirk.
+func sandboxWith(t *testing.T, q quirk) *sandbox {
 	t.Helper()
 	b := emptySandbox(t, testbed.Shared(t), clients.Lockfile)
-	b.Bucket += h.suffix
-	b.ProxyS3().Imitate(h.profile(b.Servers.S3))
+	b.Bucket += q.suffix
+	b.ProxyS3().Imitate(q.profile(b.Servers.S3))
 	testbed.Must(b, b.Route.S3.CreateBucket(t.Context(), b.Bucket))
 	return b
 }
@@ -92,22 +92,24 @@ func (b *sandbox) wantStatesToWork() {
 	}
 }
 
-func TestStoresWithHabitsWorkWithNoFlagAndDoctorNamesThem(t *testing.T) {
+func TestStoresWithQuirksWorkWithNoFlagAndDoctorNamesThem(t *testing.T) {
 	t.Parallel()
-	for name, h := range habits {
+	for name, q := range quirks {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			bedWith(t, h).wantStatesToWork()
-			bedWith(t, h).setup()
-			b := bedWith(t, h)
+			sandboxWith(t, q).wantStatesToWork()
+			b := sandboxWith(t, q)
 			r := b.doctor(0, key)
-			testbed.WantText(b, r.check("s3.habits").Detail, h.named)
+			testbed.WantText(b, r.check("s3.habits").Detail, q.named)
 			b.wantChecks(r, "ok", "s3.race", "s3.swap", "lock")
 			b.wantPromises(r, "holds limited limited holds holds holds")
 			if len(r.Leftovers) > 0 {
 				t.Errorf("left behind: %q", r.Leftovers)
 			}
-			locktest.Run(t, func(t *testing.T) lock.Locker { return bedWith(t, h).open().Locker() })
+			if testbed.Long {
+				sandboxWith(t, q).setup()
+				locktest.Run(t, func(t *testing.T) lock.Locker { return sandboxWith(t, q).open().Locker() })
+			}
 		})
 	}
 }
@@ -129,7 +131,7 @@ func TestSetupWaitsUntilANewlyVersionedBucketShowsItsObjects(t *testing.T) {
 			}
 			testbed.WantText(b, strings.Join(r.Warnings, "\n"), "15 minutes")
 			b.wantEmpty()
-			if skip > 0 {
+			if skip > 0 || !testbed.Long {
 				return
 			}
 			b.wantStatesToWork()
@@ -176,17 +178,22 @@ func TestDoctorFailsATrustedStoreThatRefusesTrueDeletes(t *testing.T) {
 }
 
 // MinIO takes the alias for a bucket's name.
-func TestSetupAndDoctorWarnOfAMultiRegionAccessPoint(t *testing.T) {
+func TestAMultiRegionAccessPointIsAWarningWithATableAndFailsWithout(t *testing.T) {
 	t.Parallel()
-	b := emptySandbox(t, testbed.Shared(t), clients.Lockfile)
+	b := emptySandbox(t, testbed.Shared(t), clients.Dual)
 	b.Bucket += ".mrap"
 	testbed.WantText(b, strings.Join(b.setup().Warnings, "\n"), "Multi-Region Access Point")
-	r := b.doctor(0, key)
-	b.wantChecks(r, "warning", "s3.access_point")
+	b.wantChecks(b.doctor(0, key), "warning", "s3.access_point")
+
+	b.Mode = clients.Lockfile
+	testbed.WantText(b, b.RunCommand(1, "setup", key).Stderr, "Multi-Region Access Point")
+	r := b.doctor(3, key)
+	b.wantChecks(r, "failed", "s3.access_point")
 	b.wantPromises(r, "broken limited limited holds broken holds")
 }
 
 func TestSetupAndDoctorCatchMinIOWithTwoPools(t *testing.T) {
+	testbed.OnlyLong(t)
 	t.Parallel()
 	store := testbed.NewMinIO(t, testbed.MinIOOptions{TwoPools: true})
 	caught := map[string]int{}
