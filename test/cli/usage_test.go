@@ -11,7 +11,7 @@ import (
 // offline is a sandbox with no servers, for what is refused before any request.
 func offline(t *testing.T) *sandbox { return &sandbox{t, clients.Sandbox{TB: t}} }
 
-func TestWrongUsageIsRefusedBeforeAnyRequest(t *testing.T) {
+func TestWrongUsageOfRunIsRefusedBeforeAnyRequest(t *testing.T) {
 	t.Parallel()
 	const state = "s3://bucket/key"
 	for _, c := range []struct {
@@ -19,38 +19,6 @@ func TestWrongUsageIsRefusedBeforeAnyRequest(t *testing.T) {
 		words string
 		args  []string
 	}{
-		{2, "show", []string{"shwo"}},
-		{2, "--nope", []string{"show", "--nope"}},
-		{2, "at most 1", []string{"show", state, state}},
-		{2, "s3://BUCKET/KEY", []string{"show", "s3://"}},
-		{2, "neither a directory", []string{"show", "bucket/key"}},
-		{2, "did you mean " + state, []string{"unlock", "bucket/key"}},
-		{2, "did you mean " + state, []string{"force-unlock", "-force", "bucket/key"}},
-		{2, "needs the lock's ID", []string{"force-unlock", "-force", state}},
-		{2, "both targets", []string{"unlock", state, state}},
-		{2, "at most 1", []string{"unlock", state, uuid, "--expired"}},
-		{2, "argument is empty", []string{"unlock", state, "", "--yes"}},
-		{2, "--id is empty", []string{"unlock", state, "--id", "\n", "--yes"}},
-		{2, `"bucket " is not`, []string{"list", "s3://bucket "}},
-		{2, `"locks\u00a0" is not`, []string{"show", state, "--table", "locks\u00a0"}},
-		{2, `"prod\u200b" is not`, []string{"show", state, "--workspace", "prod\u200b"}},
-		{2, "target is empty", []string{"unlock", "", "--yes"}},
-		{2, "is a prefix", []string{"show", "s3://bucket/app/"}},
-		{2, "names a lockfile", []string{"show", state + ".tflock"}},
-		{2, "limit is 1017", []string{"lock", "s3://bucket/" + strings.Repeat("k", 1018)}},
-		{2, "64 KiB", []string{"lock", state, "--info", strings.Repeat("i", 70_000)}},
-		{2, "needs --table", []string{"show", state, "--mode", "dual"}},
-		{2, "s3, dynamodb or dual", []string{"show", state, "--mode", "both"}},
-		{2, "workspace", []string{"show", state, "--workspace", "a/b"}},
-		{2, "use_lockfile", []string{"show", state, "--backend-config", "use_lokfile=true"}},
-		{2, state + "/", []string{"list", state}},
-		{2, "duration", []string{"lock", state, "--wait", "10"}},
-		{2, "duration", []string{"lock", state, "--wait", "-1s"}},
-		{2, "--id is empty", []string{"unlock", state, "--id", "", "--yes"}},
-		{2, "at least one of", []string{"unlock", "s3://bucket", "--yes"}},
-		{2, "match every lock", []string{"unlock", "s3://bucket", "--expired=false", "--yes"}},
-		{2, "pattern", []string{"unlock", "s3://bucket", "--who", "[", "--yes"}},
-		{2, "expired", []string{"unlock", state, "--id", "x", "--expired"}},
 		{125, "after --", []string{"run", state, "true"}},
 		{125, "--nope", []string{"run", "--nope", "--", "true"}},
 		{125, "--lease", []string{"run", state, "--lease", "1s", "--", "true"}},

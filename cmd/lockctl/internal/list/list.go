@@ -57,6 +57,11 @@ func run(ctx context.Context, o *options) error {
 		return err
 	}
 	defer found.Close()
+	return report(ctx, o, found)
+}
+
+// report prints what was found, and returns the command's error.
+func report(ctx context.Context, o *options, found *selection.Selection) error {
 	printErr := printList(o.Env, found.List(found.Locks))
 	sayUnrecovered(o.Console, found.Unrecovered)
 	if err := cmp.Or(printErr, found.Incomplete(ctx)); err != nil {

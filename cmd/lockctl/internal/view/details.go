@@ -41,6 +41,9 @@ func Details(e lock.Entry, dual bool, now time.Time) [][]console.Cell {
 func statusMeaning(e lock.Entry) string {
 	switch e.Status() {
 	case lock.StatusExpired:
+		if record.IsManual(Principal(e).Info) {
+			return ": its --for has run out, and plain Terraform stays blocked until it is unlocked"
+		}
 		if Principal(e).Presumed {
 			return ": by this machine's clock, the holder has stopped renewing its lease"
 		}
