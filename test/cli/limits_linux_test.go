@@ -50,6 +50,7 @@ func TestTheLimitsOfALockHoldUnderAMemoryCap(t *testing.T) {
 }
 
 func TestALockfileLargerThanMemoryIsUnreadableAndCanBeRemoved(t *testing.T) {
+	testbed.OnlyLong(t)
 	t.Parallel()
 	b := newSandbox(t, clients.Lockfile)
 	b.plantLockfile(key, clients.TerraformLock("huge", "alice@laptop", 0)+strings.Repeat(" ", memoryCap))
@@ -62,6 +63,7 @@ func TestALockfileLargerThanMemoryIsUnreadableAndCanBeRemoved(t *testing.T) {
 }
 
 func TestAConfigurationFileIsReadUpToItsLimitUnderAMemoryCap(t *testing.T) {
+	testbed.OnlyLong(t)
 	t.Parallel()
 	b := newSandbox(t, clients.Lockfile)
 	const limit = 4 * mebibyte

@@ -98,6 +98,7 @@ func TestTheQueueHasTheEncryptionAndTagsOfTheLockfile(t *testing.T) {
 }
 
 func TestAQueueIsNeitherALockNorAStateNorAWorkspace(t *testing.T) {
+	testbed.OnlyLong(t)
 	t.Parallel()
 	for _, program := range []tools.Program{tools.Terraform, tools.OpenTofu} {
 		b := newSandbox(t, clients.Dual)

@@ -181,6 +181,7 @@ func TestTerraformsPromptAndCtrlCWorkUnderRun(t *testing.T) {
 }
 
 func TestRenderingUnitsShowsItsProgress(t *testing.T) {
+	testbed.OnlyLong(t)
 	t.Parallel()
 	r := newRepository(newSandbox(t, clients.Lockfile))
 	r.stack("unit", r.backendAt(key, clients.Lockfile))
