@@ -31,8 +31,8 @@ type Session struct {
 	hold  Lock
 	key   string
 
-	// turn is a mutex that heeds a context. It guards the rest.
-	turn chan struct{}
+	// mutex is locked by a send, so that a wait for it can heed a context. It guards the rest.
+	mutex chan struct{}
 	// etag is the state that the caller knows, or empty for none.
 	etag string
 	// known is what the state with known.etag says of itself.
@@ -55,14 +55,14 @@ type changeInFlight struct {
 // Session starts on a state whose lock is held.
 func (s *Store) Session(key string, hold Lock) *Session {
 	own := *s // Inherit replaces its Objects.
-	return &Session{store: &own, hold: hold, key: key, turn: make(chan struct{}, 1), unsure: map[fingerprint]bool{}}
+	return &Session{store: &own, hold: hold, key: key, mutex: make(chan struct{}, 1), unsure: map[fingerprint]bool{}}
 }
 
 // exclusively runs do alone, with a context that also ends with the hold.
 func (s *Session) exclusively(ctx context.Context, do func(context.Context) error) error {
 	select {
-	case s.turn <- struct{}{}:
-		defer func() { <-s.turn }()
+	case s.mutex <- struct{}{}:
+		defer func() { <-s.mutex }()
 	case <-ctx.Done():
 		return context.Cause(ctx)
 	}
@@ -162,7 +162,7 @@ func (s *Session) checkWritable(data []byte) error {
 	return s.store.checkSize(s.key, int64(len(data)))
 }
 
-// write is Write for a caller that has the turn.
+// write is Write for a caller that holds the mutex.
 func (s *Session) write(ctx context.Context, data []byte) error {
 	clock := s.store.Retry.Clock
 	began, w := clock.Now(), &write{Session: s, data: data}

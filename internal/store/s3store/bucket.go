@@ -1,6 +1,6 @@
 // Package s3store sends requests to one bucket, and puts S3's failures into the
 // protocol's terms. It decides nothing about locks. From a store's refusals it learns
-// which headers that store accepts: see [Bucket.Habits].
+// which headers that store accepts: see [Bucket.Quirks].
 package s3store
 
 import (
@@ -49,7 +49,7 @@ type Bucket struct {
 	onAWS  bool
 	// customerKey is zero without SSE-C.
 	customerKey customerKey
-	habits      habits
+	quirks      quirks
 }
 
 // New checks opts. It sends no request.
@@ -67,7 +67,7 @@ func New(client *s3.Client, opts Options) (*Bucket, error) {
 	}
 	// fmt can reach opts through a Locker. It prints only addresses for customerKey.
 	b.opts.CustomerKey = text.Hide("CustomerKey", opts.CustomerKey)
-	b.habits.integrity.Store(int32(opts.firstIntegrity()))
+	b.quirks.integrity.Store(int32(opts.firstIntegrity()))
 	return b, nil
 }
 
@@ -141,7 +141,7 @@ func (c *request) Options(o *s3.Options) {
 	// The SDK's default, a CRC32 trailer, breaks several compatible stores.
 	o.RequestChecksumCalculation = aws.RequestChecksumCalculationWhenRequired
 	o.ResponseChecksumValidation = aws.ResponseChecksumValidationWhenRequired
-	if d := c.bucket.habits.redirect.Load(); d.applies() {
+	if d := c.bucket.quirks.redirect.Load(); d.applies() {
 		o.APIOptions = append(slices.Clip(o.APIOptions), d.follow)
 	}
 }

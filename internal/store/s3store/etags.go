@@ -69,7 +69,7 @@ func (b *Bucket) stillHasETag(ctx context.Context, key, etag string) error {
 
 // swap is an upload on condition of an ETag. It returns the new one.
 func (b *Bucket) swap(ctx context.Context, u Upload) (etag string, err error) {
-	err = b.onETag(ctx, u.Key, u.IfMatch, &b.habits.bareOnPut, func(ifMatch string) (err error) {
+	err = b.onETag(ctx, u.Key, u.IfMatch, &b.quirks.bareOnPut, func(ifMatch string) (err error) {
 		u.IfMatch = ifMatch
 		etag, err = b.putChecked(ctx, u)
 		return err
@@ -88,36 +88,36 @@ var errNoConditionalDelete = errors.New("it does not implement conditional delet
 // Delete removes the object with this ETag. Once the store is known to have no
 // conditional deletes, the caller's read beforehand is the only check.
 func (b *Bucket) Delete(ctx context.Context, key, etag string) error {
-	if b.habits.noConditionalDelete.Load() != nil && !b.Trusted() {
+	if b.quirks.noConditionalDelete.Load() != nil && !b.Trusted() {
 		return b.deleteOnce(ctx, key, nil)
 	}
 	refusals := 0
-	err := b.onETag(ctx, key, etag, &b.habits.bareOnDelete, func(ifMatch string) error {
+	err := b.onETag(ctx, key, etag, &b.quirks.bareOnDelete, func(ifMatch string) error {
 		err := b.deleteOnce(ctx, key, &ifMatch)
 		if errors.Is(err, protocol.ErrRefused) {
 			refusals++
 		}
 		return err
 	})
-	habit := refusesTrueDeletes
+	quirk := refusesTrueDeletes
 	switch {
 	case errors.Is(err, errBareIgnored):
-		b.habits.noConditionalDelete.Store(&habit)
+		b.quirks.noConditionalDelete.Store(&quirk)
 		return nil // It is gone, just after it was seen to have the right ETag.
 	case errors.Is(err, errNoConditionalDelete):
-		habit = lacksConditionalDeletes
+		quirk = lacksConditionalDeletes
 	case errors.Is(err, protocol.ErrRefused) && (refusals > 1 || etag == unquoted(etag)):
-		// Every spelling was refused, which is right only if the object has changed meanwhile.
+		// The quoted and the bare ETag were both refused, which is right only if the object has changed meanwhile.
 		if err := b.stillHasETag(ctx, key, etag); err != nil {
 			return err
 		}
 	default:
 		return err
 	}
-	b.habits.noConditionalDelete.Store(&habit)
+	b.quirks.noConditionalDelete.Store(&quirk)
 	if b.Trusted() {
-		return fmt.Errorf("%w: it %s, so it must not be declared trusted", lock.ErrUnsafeStore, habit)
+		return fmt.Errorf("%w: it %s, so it must not be declared trusted", lock.ErrUnsafeStore, quirk)
 	}
 	// The caller reads again before it repeats the delete, now without the condition.
-	return &retry.Fault{Effect: retry.NotApplied, Err: fmt.Errorf("%s was not deleted: the store %s", text.Escape(b.url(key)), habit)}
+	return &retry.Fault{Effect: retry.NotApplied, Err: fmt.Errorf("%s was not deleted: the store %s", text.Escape(b.url(key)), quirk)}
 }

@@ -28,7 +28,7 @@ func (o Options) firstIntegrity() integrity {
 	return headers
 }
 
-func (b *Bucket) integrity() integrity { return integrity(b.habits.integrity.Load()) }
+func (b *Bucket) integrity() integrity { return integrity(b.quirks.integrity.Load()) }
 
 // A headerRefusal is a failed upload that might succeed with other integrity headers.
 type headerRefusal struct{ error }
@@ -57,7 +57,7 @@ func (b *Bucket) putChecked(ctx context.Context, u Upload) (string, error) {
 	for _, headers := range []integrity{withMD5, withSHA256} {
 		etag, err := b.putOnce(ctx, u, headers)
 		if err == nil {
-			b.habits.integrity.Store(int32(headers))
+			b.quirks.integrity.Store(int32(headers))
 		}
 		if _, refused := errors.AsType[headerRefusal](err); !refused {
 			return etag, err

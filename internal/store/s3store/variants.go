@@ -80,7 +80,7 @@ func (c *request) redirected(err error) error {
 	if to, err := url.Parse(c.Header("Location")); err == nil && b.onAWS && IsAWS(to) && b.inHost(to.Host) == b.inHost(c.Host()) {
 		next.host = to.Host
 	}
-	b.habits.redirect.Store(&next)
+	b.quirks.redirect.Store(&next)
 	return &retry.Fault{Effect: retry.NotApplied, Err: fmt.Errorf(
 		"%s on %s was redirected, as it can be in a bucket's first day; check the region, and use that region's endpoint: %w",
 		c.Action, text.Escape(c.Resource), c.Answer(err))}

@@ -44,7 +44,7 @@ func (e *checker) checkBucket(ctx context.Context) {
 	if e.backend.Bucket().MultiRegion() {
 		e.check(ctx, "s3.access_point", "", e.multiRegion)
 	}
-	if habits := e.backend.Bucket().Habits(); len(habits) > 0 {
+	if habits := e.backend.Bucket().Quirks(); len(habits) > 0 {
 		e.check(ctx, "s3.habits", "", func(context.Context) (Check, error) { return passed(strings.Join(habits, "; ")), nil })
 	}
 }

@@ -14,7 +14,7 @@ import (
 	"github.com/statelock/statelock/lock"
 )
 
-// imitate gives the store these habits, for backends that are opened later.
+// imitate gives the store these quirks, for backends that are opened later.
 func (b *sandbox) imitate(profiles ...faultproxy.Profile) *faultproxy.Proxy {
 	store, _ := b.proxies()
 	for _, profile := range profiles {
@@ -66,7 +66,7 @@ func TestAnExpiredLeaseIsTakenOverWithABareETag(t *testing.T) {
 	testbed.Must(t, second.Unlock(t.Context()))
 }
 
-func TestNoWorkStartsWhereNoSpellingOfIfMatchWorks(t *testing.T) {
+func TestNoWorkStartsWhereNoFormOfIfMatchWorks(t *testing.T) {
 	t.Parallel()
 	for cause, profile := range map[string]func(*sandbox) faultproxy.Profile{
 		"ignores one without quotes": (*sandbox).ignoresBareETags,
@@ -167,7 +167,7 @@ func TestAnUploadKeepsOneIntegrityHeaderAndIsRefusedOnlyOnce(t *testing.T) {
 	}
 }
 
-func TestATrustedStoreWithHabitsKeepsItsTwoRequests(t *testing.T) {
+func TestATrustedStoreWithQuirksKeepsItsTwoRequests(t *testing.T) {
 	t.Parallel()
 	b := newSandbox(t, clients.Lockfile)
 	b.cfg.TrustStore = true
