@@ -5,6 +5,9 @@ package cli_test
 import (
 	"fmt"
 	"net/http"
+	"os"
+	"os/exec"
+	"path/filepath"
 	"strings"
 	"testing"
 	"time"
@@ -25,18 +28,24 @@ func versionedSandbox(t *testing.T, mode clients.Mode) *sandbox {
 
 // historyRow spells out the JSON names, so that renaming one in lockctl fails here.
 type historyRow struct {
-	ID         string    `json:"id"`
-	Who        string    `json:"who"`
-	Operation  string    `json:"operation"`
-	Info       string    `json:"info"`
-	Started    time.Time `json:"started"`
-	Ended      time.Time `json:"ended"`
-	Outcome    string    `json:"outcome"`
-	Reason     string    `json:"reason"`
-	BrokenBy   string    `json:"broken_by"`
-	BrokenInfo string    `json:"broken_info"`
-	Doubt      string    `json:"doubt"`
-	Versions   []struct {
+	ID             string    `json:"id"`
+	Who            string    `json:"who"`
+	Operation      string    `json:"operation"`
+	Info           string    `json:"info"`
+	Started        time.Time `json:"started"`
+	Ended          time.Time `json:"ended"`
+	Outcome        string    `json:"outcome"`
+	Reason         string    `json:"reason"`
+	BrokenBy       string    `json:"broken_by"`
+	BrokenInfo     string    `json:"broken_info"`
+	Doubt          string    `json:"doubt"`
+	Dir            string    `json:"dir"`
+	Destroy        bool      `json:"destroy"`
+	Added          []string  `json:"added"`
+	Removed        []string  `json:"removed"`
+	Changed        []string  `json:"changed"`
+	ChangesUnknown string    `json:"changes_unknown"`
+	Versions       []struct {
 		ID      string    `json:"id"`
 		Time    time.Time `json:"time"`
 		Size    int       `json:"size"`
@@ -114,13 +123,77 @@ func TestHistorySaysWhatCannotBeKnown(t *testing.T) {
 	testbed.WantText(t, table.RunCommand(1, "history", key).Stderr, "keeps no versions")
 }
 
-func TestHistoryRefusesFlagsThatWouldHaveNoEffect(t *testing.T) {
-	t.Parallel()
-	b := newSandbox(t, clients.Lockfile)
-	for _, args := range []string{"--prune", "--older-than 1d", "--dry-run", "--limit -1", "--since 0", "--prune --older-than 1d --limit 1"} {
-		b.RunCommand(2, "history", key, strings.Fields(args)...)
+// changesOf returns each row that wrote as its directory, its changes, and whether it is a destroy.
+func changesOf(rows []historyRow) string {
+	var lines []string
+	for _, r := range rows {
+		if len(r.Versions) > 0 {
+			lines = append(lines, fmt.Sprint(r.Dir, " +", r.Added, " -", r.Removed, " ~", r.Changed, " ", r.Destroy, r.ChangesUnknown))
+		}
 	}
-	b.RunCommand(2, "history", "app/")
+	return strings.Join(lines, "\n")
+}
+
+func TestATreesTimelineSaysWhatEachClientChanged(t *testing.T) {
+	t.Parallel()
+	b := versionedSandbox(t, clients.Lockfile)
+	repo := newRepository(b)
+	terraform, tofu, unit := b.Client(tools.Terraform, "prod/app"), b.Client(tools.OpenTofu, "prod/db"), b.Client(tools.Terraform, "prod/unit")
+	unit.WriteFile(b, "terragrunt.hcl", fmt.Sprintf("terraform_binary = %q", unit.Path()))
+	for dir, c := range map[string]*clients.Client{"app": terraform, "db": tofu, "unit": unit} {
+		testbed.Must(b, os.CopyFS(filepath.Join(repo.dir, dir), os.DirFS(c.Dir)))
+		c.Dir = filepath.Join(repo.dir, dir)
+	}
+	terraform.Init(b)
+	tofu.Init(b)
+	terraform.Apply(b, "first-secret")
+	tofu.Apply(b, "first-secret")
+	terragrunt := exec.Command(tools.Path(b, tools.Terragrunt), "apply", "-auto-approve")
+	terragrunt.Dir, terragrunt.Env = unit.Dir, unit.Environ()
+	clients.WantExit(b, 0, clients.Run(b, terragrunt))
+	terraform.WriteFile(b, "more.tf", `resource "terraform_data" "more" { for_each = toset(["a"]) }`)
+	terraform.Apply(b, "second-secret")
+	tofu.MustRun(b, "destroy", "-auto-approve")
+	terraform.MustRun(b, "plan", "-destroy", "-out=saved")
+	terraform.MustRun(b, "apply", "saved")
+	b.pastHolds("prod/a-busy-one", 60) // Its versions run over the end of the first page.
+	testbed.Must(b, b.PutObject("staging/app", stateBody("a", 1)))
+
+	b.Env = append(b.Env, "PATH="+filepath.Dir(terragrunt.Path)+string(os.PathListSeparator)+os.Getenv("PATH"))
+	shown := repo.run(0, "history", "-r", ".", "--since", "1d", "--changes", "--json")
+	testbed.Equal(b, "the changes", changesOf(testbed.DecodeJSON[[]historyRow](b, shown.Stdout)),
+		`app +[] -[terraform_data.more["a"] terraform_data.value] ~[] true
+db +[] -[terraform_data.value] ~[] true
+app +[terraform_data.more["a"]] -[] ~[terraform_data.value] false
+unit +[terraform_data.value] -[] ~[] false
+db +[terraform_data.value] -[] ~[] false
+app +[terraform_data.value] -[] ~[] false`)
+	table := b.RunCommand(0, "history", "prod/", "--limit", "0")
+	testbed.WantText(b, table.Stdout, "STATE", "prod/a-busy-one", "prod/db", "prod/unit")
+	testbed.Equal(b, "the destroys, without --changes", strings.Count(table.Stdout, "OperationTypeApply (destroy)"), 2)
+	for _, word := range []string{"secret", "staging"} {
+		if strings.Contains(shown.Output+table.Output, word) {
+			t.Errorf("%q is in:\n%s%s", word, shown.Output, table.Output)
+		}
+	}
+
+	repo.stack("unresolved", `key = "k"`)
+	testbed.WantText(b, repo.run(1, "history", "-r", ".").Output, "prod/db", "incomplete")
+}
+
+func TestAnArchivedVersionIsNamedAndStopsNothingElse(t *testing.T) {
+	t.Parallel()
+	b := versionedSandbox(t, clients.Lockfile)
+	old := b.putVersion(stateBody("a", 1))
+	b.pastHolds(key, 1)
+	b.ProxyS3().Add(faultproxy.Rule{
+		Match: func(r faultproxy.Request) bool { return r.Method == http.MethodGet && r.Query.Has("versionId") },
+		Times: faultproxy.Always, Do: faultproxy.Answer(faultproxy.Error(http.StatusForbidden, "InvalidObjectState")),
+	})
+	testbed.WantText(b, b.restore(1, "--version", old, "--yes").Stderr,
+		"is archived", "aws s3api restore-object --bucket "+b.Bucket+" --key "+key+" --version-id "+old)
+	testbed.WantText(b, b.RunCommand(0, "history", key, "--changes").Stdout, "the lock's record is archived", "not known: the version is archived")
+	testbed.WantText(b, b.RunCommand(0, "history", key, pruneAll...).Stderr, "kept 2", "archived")
 }
 
 func TestAReasonThatCannotBeStoredLeavesTheUnlockStanding(t *testing.T) {

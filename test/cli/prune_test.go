@@ -133,6 +133,7 @@ func TestPruneKilledAtAnyDeleteLeavesTheLockAsItWas(t *testing.T) {
 }
 
 func TestPrunesBesideLiveClientsNeitherLoseALockNorBringOneBack(t *testing.T) {
+	testbed.OnlyLong(t)
 	t.Parallel()
 	b := versionedSandbox(t, clients.Lockfile)
 	locker, err := s3lock.New(b.Servers.S3.S3Client(b), s3lock.Config{Bucket: b.Bucket})

@@ -51,6 +51,9 @@ func stateBody(lineage string, serial int) string {
 func TestTerraformPlansAtOnceOnARestoredState(t *testing.T) {
 	t.Parallel()
 	clients.InModes(t, clients.Modes, func(t *testing.T, mode clients.Mode) {
+		if mode != clients.Dual {
+			testbed.OnlyLong(t)
+		}
 		b := versionedSandbox(t, mode)
 		c := b.Client(tools.Terraform, key)
 		c.Init(b)
@@ -156,6 +159,7 @@ func TestAnEncryptedStateIsRestoredAsItIs(t *testing.T) {
 }
 
 func TestARestoreThatLeavesOutTheBackendsTableSaysHowToMendTheDigest(t *testing.T) {
+	testbed.OnlyLong(t)
 	t.Parallel()
 	b := versionedSandbox(t, clients.Dual)
 	c := b.Client(tools.Terraform, key)

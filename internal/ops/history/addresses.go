@@ -1,7 +1,6 @@
 package history
 
 import (
-	"bytes"
 	"crypto/sha256"
 	"encoding/json"
 	"maps"
@@ -13,9 +12,22 @@ import (
 const stateFormat = 4
 
 // Changes are the sorted addresses of the resource instances in which two states differ.
-// They carry none of the instances' values, which may be secret.
+// They carry none of the instances' values, which may be secret. No list is nil.
 type Changes struct {
 	Added, Removed, Changed []string
+}
+
+// Lines returns each address after the indent and the sign that a plan has for it. They are not escaped.
+func (c Changes) Lines(indent string) (lines []string) {
+	list := func(sign string, addresses []string) {
+		for _, address := range addresses {
+			lines = append(lines, indent+sign+" "+address)
+		}
+	}
+	list("+", c.Added)
+	list("-", c.Removed)
+	list("~", c.Changed)
+	return lines
 }
 
 // compare returns nil if either state's resources cannot be read. An empty from is no state.
@@ -25,16 +37,23 @@ func compare(from, to []byte) *Changes {
 	if !readBefore || !readAfter {
 		return nil
 	}
-	c := &Changes{}
+	return difference(before, after)
+}
+
+func difference(before, after map[string]fingerprint) *Changes {
+	c := &Changes{Added: []string{}, Removed: []string{}, Changed: []string{}}
 	for _, address := range slices.Sorted(maps.Keys(after)) {
 		if old, existed := before[address]; !existed {
 			c.Added = append(c.Added, address)
 		} else if old != after[address] {
 			c.Changed = append(c.Changed, address)
 		}
-		delete(before, address)
 	}
-	c.Removed = slices.Sorted(maps.Keys(before))
+	for _, address := range slices.Sorted(maps.Keys(before)) {
+		if _, remains := after[address]; !remains {
+			c.Removed = append(c.Removed, address)
+		}
+	}
 	return c
 }
 
@@ -68,33 +87,36 @@ func instances(data []byte) (found map[string]fingerprint, readable bool) {
 	return found, true
 }
 
-// An instance is what is kept of one in a state.
+// An instance is one object of a resource, reduced to what a comparison needs.
 type instance struct {
 	// suffix tells it from the resource's others, such as `["a"]`.
-	suffix  string
+	suffix string
+	// content covers its attributes and whether it is tainted. It leaves out the client's
+	// bookkeeping, which changes for every instance when the client is upgraded.
 	content fingerprint
 }
 
 func (i *instance) UnmarshalJSON(data []byte) error {
-	var names struct {
+	var fields struct {
 		// IndexKey is a number under count, and a string under for_each.
-		IndexKey json.RawMessage `json:"index_key"`
-		Deposed  string
+		IndexKey        json.RawMessage `json:"index_key"`
+		Deposed, Status string
+		Attributes      json.RawMessage
+		Flat            json.RawMessage `json:"attributes_flat"`
 	}
-	if err := json.Unmarshal(data, &names); err != nil {
+	if err := json.Unmarshal(data, &fields); err != nil {
 		return err
 	}
 	var key string
-	if json.Unmarshal(names.IndexKey, &key) == nil {
+	if json.Unmarshal(fields.IndexKey, &key) == nil {
 		i.suffix = "[" + strconv.Quote(key) + "]"
-	} else if len(names.IndexKey) > 0 {
-		i.suffix = "[" + string(names.IndexKey) + "]"
+	} else if len(fields.IndexKey) > 0 {
+		i.suffix = "[" + string(fields.IndexKey) + "]"
 	}
-	if names.Deposed != "" {
-		i.suffix += " (deposed " + names.Deposed + ")"
+	if fields.Deposed != "" {
+		i.suffix += " (deposed " + fields.Deposed + ")"
 	}
-	var compact bytes.Buffer
-	err := json.Compact(&compact, data)
-	i.content = sha256.Sum256(compact.Bytes())
+	compact, err := json.Marshal([]json.RawMessage{fields.Attributes, fields.Flat})
+	i.content = sha256.Sum256(append(compact, fields.Status...))
 	return err
 }

@@ -39,8 +39,8 @@ type model struct {
 
 type entry struct {
 	s3store.Version
-	body     string
-	retained bool
+	body               string
+	retained, archived bool
 }
 
 func newModel() *model {
@@ -119,6 +119,10 @@ func (m *model) KeyVersionPages(ctx context.Context, key string) iter.Seq2[[]s3s
 	return m.VersionPages(ctx, key)
 }
 
+func (m *model) NewestVersionPages(ctx context.Context, prefix string) iter.Seq2[[]s3store.Version, error] {
+	return m.VersionPages(ctx, prefix)
+}
+
 func (m *model) ReadVersion(_ context.Context, v s3store.Version, limit int64) ([]byte, error) {
 	if err := m.before(); err != nil {
 		return nil, err
@@ -129,6 +133,8 @@ func (m *model) ReadVersion(_ context.Context, v s3store.Version, limit int64) (
 		return nil, s3store.ErrNoVersion
 	case m.keys[v.Key][i].Marker:
 		return nil, errors.New("a delete marker cannot be read")
+	case m.keys[v.Key][i].archived:
+		return nil, s3store.ErrArchived
 	default:
 		body := m.keys[v.Key][i].body
 		return []byte(body[:min(int64(len(body)), limit)]), nil

@@ -8,7 +8,8 @@ package history
 
 import (
 	"context"
-	"regexp"
+	"errors"
+	"iter"
 	"slices"
 	"time"
 
@@ -37,6 +38,8 @@ const (
 
 // A Row is one hold, or one write under no lockfile.
 type Row struct {
+	// Key is the state's.
+	Key string
 	// Holder is empty for an unreadable lockfile, and for NoLockfile.
 	Holder lock.Info
 	// Started and Ended are by the store's clock, except that a hold which is known only by
@@ -50,6 +53,11 @@ type Row struct {
 	// Gap is set if versions of the lockfile may be missing. On NoLockfile, there may have been
 	// a holder. On a hold, its end is not on record, and Ended is only the latest that it can be.
 	Gap bool
+	// Archived is set if the lockfile's version is archived, so that Holder is not known. The row may then stand
+	// for several holds, or be the older part of the next row's.
+	Archived bool
+	// Effect is filled in by [FindEffects].
+	Effect
 }
 
 // A Write is a version of a state, or the delete marker of one.
@@ -57,6 +65,10 @@ type Write struct {
 	s3store.Version
 	// OtherHolders had the lock in the same instant of the store's clock, so one of them may have written it.
 	OtherHolders []lock.Info
+	// Previous is the version or marker that it replaced, and is zero if the bucket does not have that.
+	Previous s3store.Version
+	// SerialOnly is set by [FindEffects] if it differs from Previous in nothing but a higher serial.
+	SerialOnly bool
 }
 
 // A Query picks rows. The zero value picks all.
@@ -79,20 +91,79 @@ type Log struct {
 	NotesErr error
 }
 
+// keepNewest sorts the rows, and cuts them to the limit unless that is zero.
+func (l *Log) keepNewest(limit int) {
+	slices.SortStableFunc(l.Rows, func(a, b Row) int { return b.Started.Compare(a.Started) })
+	if limit > 0 && len(l.Rows) > limit {
+		l.Rows, l.More = l.Rows[:limit], true
+	}
+}
+
 // Read returns the history of the state at key. It lists and reads no further back than q needs.
-func Read(ctx context.Context, b Bucket, key string, q Query) (Log, error) {
-	writes, lockfiles, notes := listVersions(ctx, b, key), listVersions(ctx, b, key+s3store.LockSuffix), listVersions(ctx, b, key+s3store.NoteSuffix)
-	defer writes.close()
-	defer lockfiles.close()
-	defer notes.close()
+func Read(ctx context.Context, b s3store.VersionReader, key string, q Query) (Log, error) {
+	r := newLogReader(ctx, b, key)
+	defer r.close()
+	return r.read(ctx, q)
+}
+
+// firstRows is how many rows Rows reads before it yields any.
+const firstRows = 20
+
+// Rows yields the whole history of the state at key, newest first, and reads on only as its
+// caller does. An error is the last thing it yields. Notes that cannot be read are an error too,
+// unless they are archived.
+func Rows(ctx context.Context, b s3store.VersionReader, key string) iter.Seq2[Row, error] {
+	return func(yield func(Row, error) bool) {
+		r := newLogReader(ctx, b, key)
+		defer r.close()
+		for done, limit := 0, firstRows; ; done, limit = limit, 2*limit {
+			log, err := r.read(ctx, Query{Limit: limit})
+			if err == nil && !errors.Is(log.NotesErr, s3store.ErrArchived) {
+				err = log.NotesErr
+			}
+			if err != nil {
+				yield(Row{}, err)
+				return
+			}
+			for _, row := range log.Rows[min(done, len(log.Rows)):] {
+				if !yield(row, nil) {
+					return
+				}
+			}
+			if !log.More {
+				return
+			}
+		}
+	}
+}
+
+// A logReader keeps what it has listed and read of one state. So a second query sees the same
+// past as the first, whatever clients have done in between.
+type logReader struct {
+	writes, notes *versionList
+	holds         *holdReader
+}
+
+func newLogReader(ctx context.Context, b s3store.VersionReader, key string) logReader {
+	holds := &holdReader{bucket: b, versions: listVersions(ctx, b, key+s3store.LockSuffix), holders: map[int]lock.Info{}, archived: map[int]bool{}}
+	return logReader{writes: listVersions(ctx, b, key), notes: listVersions(ctx, b, key+s3store.NoteSuffix), holds: holds}
+}
+
+func (r logReader) close() {
+	r.writes.close()
+	r.notes.close()
+	r.holds.versions.close()
+}
+
+func (r logReader) read(ctx context.Context, q Query) (Log, error) {
+	writes, notes := r.writes, r.notes
 	// The state is listed ahead of the lockfile, so that the hold of every listed write is listed too.
 	if writes.has(0); writes.err != nil {
 		return Log{}, writes.err
 	}
 	var beside errgroup.Group
 	beside.Go(func() error { notes.has(0); return nil })
-	reader := &holdReader{bucket: b, versions: lockfiles, holders: map[int]lock.Info{}}
-	holds, more, err := reader.read(ctx, q.Since, q.Limit)
+	holds, more, err := r.holds.read(ctx, q.Since, q.Limit)
 	_ = beside.Wait() // A failure is in notes.err.
 	if err != nil {
 		return Log{}, err
@@ -105,25 +176,24 @@ func Read(ctx context.Context, b Bucket, key string, q Query) (Log, error) {
 			horizon = oldest
 		}
 	}
-	log := Log{Unversioned: unversioned(writes) || unversioned(lockfiles)}
+	log := Log{Unversioned: unversioned(writes) || unversioned(r.holds.versions)}
 	unlocked, moreWrites := assignWrites(writes, holds, horizon, q.Limit)
 	if writes.err != nil {
 		return Log{}, writes.err
 	}
 	for i, row := range unlocked {
-		unlocked[i].Gap = row.Writes[0].ID == s3store.NullVersion || reader.hasGapAt(row.Started)
+		unlocked[i].Gap = row.Writes[0].ID == s3store.NullVersion || r.holds.hasGapAt(row.Started)
 	}
-	onlyNoted, err := applyNotes(ctx, b, notes, holds, horizon, q.Limit)
+	onlyNoted, err := applyNotes(ctx, r.holds.bucket, notes, holds, horizon, q.Limit)
 	if log.NotesErr = err; ctx.Err() != nil {
 		return Log{}, context.Cause(ctx)
 	}
 
-	log.Rows = slices.Concat(holds, onlyNoted, unlocked)
-	slices.SortStableFunc(log.Rows, func(a, b Row) int { return b.Started.Compare(a.Started) })
-	if q.Limit > 0 && len(log.Rows) > q.Limit {
-		log.Rows, more = log.Rows[:q.Limit], true
+	log.Rows, log.More = slices.Concat(holds, onlyNoted, unlocked), more || moreWrites
+	for i := range log.Rows {
+		log.Rows[i].Key = writes.key
 	}
-	log.More = more || moreWrites
+	log.keepNewest(q.Limit)
 	return log, nil
 }
 
@@ -136,6 +206,10 @@ func assignWrites(writes *versionList, holds []Row, horizon time.Time, limit int
 		w := Write{Version: writes.listed[i]}
 		if w.Modified.Before(horizon) || limit > 0 && len(unlocked) == limit {
 			return unlocked, true
+		}
+		// A null version may have replaced any number of others.
+		if writes.has(i+1) && w.ID != s3store.NullVersion {
+			w.Previous = writes.listed[i+1]
 		}
 		// A null version was written while versioning was suspended, so such a hold may have been over.
 		during := slices.DeleteFunc(holdsAt(holds, w.Modified), func(h *Row) bool { return h.Gap && w.ID == s3store.NullVersion })
@@ -164,6 +238,3 @@ func holdsAt(holds []Row, t time.Time) (during []*Row) {
 	}
 	return during
 }
-
-// planning matches the Operation of a client's plan, and of one under lockctl.
-var planning = regexp.MustCompile(`^OperationTypePlan$| plan$`)

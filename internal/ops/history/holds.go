@@ -21,7 +21,7 @@ import (
 // lock was taken over. A hold's versions are next to each other, so a run whose two ends
 // name one holder is that holder's throughout, and any other is bisected.
 type holdReader struct {
-	bucket   Bucket
+	bucket   s3store.VersionReader
 	versions *versionList
 	// next is the index of the first entry that no hold has been made of.
 	next int
@@ -29,7 +29,9 @@ type holdReader struct {
 	mu sync.Mutex
 	// holders has what each version that was read says, by its index.
 	holders map[int]lock.Info
-	err     error
+	// archived has the indexes of the versions that could not be read for that reason.
+	archived map[int]bool
+	err      error
 }
 
 // sameHolder compares what a Lock call keeps through its renewals, and through a resumption.
@@ -40,6 +42,7 @@ func sameHolder(a, b lock.Info) bool { return a.ID == b.ID && a.Created.Equal(b.
 // that many, and any that ended in the instant when the last of those began. It also
 // reports whether there are more.
 func (r *holdReader) read(ctx context.Context, since time.Time, limit int) (holds []Row, more bool, err error) {
+	r.next = 0
 	for r.skipMarkers(); r.versions.has(r.next) && r.err == nil; r.skipMarkers() {
 		if limit > 0 && len(holds) == limit {
 			since = later(since, holds[limit-1].Started)
@@ -115,9 +118,9 @@ func (r *holdReader) holder(ctx context.Context, i int) lock.Info {
 	info = record.DecodeInfo(body).Info
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.holders[i] = info
+	r.holders[i], r.archived[i] = info, errors.Is(err, s3store.ErrArchived)
 	// A version that was pruned since the listing names no one, like one that is damaged.
-	if r.err == nil && !errors.Is(err, s3store.ErrNoVersion) {
+	if r.err == nil && !errors.Is(err, s3store.ErrNoVersion) && !r.archived[i] {
 		r.err = err
 	}
 	return info
@@ -127,6 +130,7 @@ func (r *holdReader) holder(ctx context.Context, i int) lock.Info {
 func (r *holdReader) nextHold(ctx context.Context) Row {
 	newest := r.next
 	row := Row{Holder: r.holder(ctx, newest), Outcome: Held}
+	row.Archived = r.archived[newest]
 	another := func(i int) bool { return !sameHolder(r.holder(ctx, i), row.Holder) }
 	// A run may go on past the end of a page, so look at each page's share of it in turn.
 	for r.versions.has(r.next) && !r.versions.listed[r.next].Marker {

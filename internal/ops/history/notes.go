@@ -8,7 +8,6 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/statelock/statelock/internal/engine"
 	"github.com/statelock/statelock/internal/record"
 	"github.com/statelock/statelock/internal/retry"
 	"github.com/statelock/statelock/internal/store/s3store"
@@ -26,7 +25,7 @@ const (
 
 // LeaveNote records that this user has removed the entry's records, and why. Each note is a
 // new version of one object, which gets the lockfiles' tags.
-func LeaveNote(ctx context.Context, b *engine.Backend, removed lock.Entry, reason string) error {
+func LeaveNote(ctx context.Context, b *s3store.Bucket, removed lock.Entry, reason string) error {
 	note := record.Note{Who: record.Who(), Info: record.JobURL(), Reason: reason, Written: time.Now()}
 	for _, r := range removed.Holders() {
 		note.Locks = append(note.Locks, r.Info)
@@ -39,7 +38,7 @@ func LeaveNote(ctx context.Context, b *engine.Backend, removed lock.Entry, reaso
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), noteTimeout)
 	defer cancel()
 	return retry.Run(ctx, b.Retry(), func() error {
-		_, err := b.Bucket().Put(ctx, s3store.Upload{Key: removed.Key + s3store.NoteSuffix, Data: body, Tags: b.LockTags()})
+		_, err := b.Put(ctx, s3store.Upload{Key: removed.Key + s3store.NoteSuffix, Data: body, Tags: b.LockTags()})
 		return err
 	})
 }
@@ -52,7 +51,7 @@ type storedNote struct {
 
 // applyNotes marks the holds that were broken. It returns a row for each broken lock that is
 // not among them, as one in a table is not. After a failure it still applies what it could read.
-func applyNotes(ctx context.Context, b Bucket, versions *versionList, holds []Row, horizon time.Time, limit int) (onlyNoted []Row, err error) {
+func applyNotes(ctx context.Context, b s3store.VersionReader, versions *versionList, holds []Row, horizon time.Time, limit int) (onlyNoted []Row, err error) {
 	notes, err := readNotes(ctx, b, versions, horizon, limit)
 	for _, n := range notes {
 		for _, holder := range n.Locks {
@@ -79,7 +78,7 @@ func applyNotes(ctx context.Context, b Bucket, versions *versionList, holds []Ro
 
 // readNotes returns the notes since the horizon, newest first. Where only the limit bounds
 // them, it allows for each row's note having been stored twice.
-func readNotes(ctx context.Context, b Bucket, versions *versionList, horizon time.Time, limit int) ([]storedNote, error) {
+func readNotes(ctx context.Context, b s3store.VersionReader, versions *versionList, horizon time.Time, limit int) ([]storedNote, error) {
 	var wanted []s3store.Version
 	for i := 0; versions.has(i) && !versions.listed[i].Modified.Before(horizon) && (limit == 0 || len(wanted) < 2*limit); i++ {
 		if v := versions.listed[i]; !v.Marker {

@@ -12,7 +12,6 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/statelock/statelock/internal/ops/scope"
 	"github.com/statelock/statelock/internal/record"
 	"github.com/statelock/statelock/internal/retry"
 	"github.com/statelock/statelock/internal/store/s3store"
@@ -27,6 +26,8 @@ import (
 //	a current lockfile or queue  never                         it is in use
 //	a current marker or note     if old, and a fresh listing   an entry behind it would become current
 //	                             shows nothing behind it
+//	an archived version          only if one of its size was   it may be a state whose key ends as a lockfile's does
+//	                             read, and is a record
 //	the null version             never                         with versioning suspended, the next lock gets
 //	                                                           that ID, and a delete would remove that lock
 //
@@ -49,7 +50,7 @@ type Tally struct {
 	Removed int
 	// Retained are those that Object Lock refused to give up.
 	Retained int
-	// Kept are null versions, and what must stay in front of those or of retained ones.
+	// Kept are null and archived versions, and what must stay in front of those or of retained ones.
 	Kept int
 	// Err is the failure that left the rest untouched.
 	Err error
@@ -65,12 +66,23 @@ func stateOf(key string) string {
 	return ""
 }
 
+// owner is stateOf within the scope. The turns of the clients that shared a state's lock belong to that state.
+func (in Scope) owner(key string) string {
+	state := stateOf(key)
+	for _, candidate := range []string{strings.TrimSuffix(state, joinedSuffix), state} {
+		if candidate != "" && in.Contains(candidate) {
+			return candidate
+		}
+	}
+	return ""
+}
+
 // FindOld returns the scope's objects that have entries from before the cutoff, sorted by key.
 // It calls scanned with the size of each page that it goes through.
-func FindOld(ctx context.Context, b Bucket, scope scope.Scope, cutoff time.Time, scanned func(n int)) ([]Object, error) {
-	prefixes := scope.Prefixes
-	if scope.Only != "" {
-		prefixes = []string{scope.Only + s3store.LockSuffix}
+func FindOld(ctx context.Context, b Bucket, in Scope, cutoff time.Time, scanned func(n int)) ([]Object, error) {
+	prefixes := in.Prefixes
+	if in.Only != "" {
+		prefixes = []string{in.Only + s3store.LockSuffix, in.Only + joinedSuffix + s3store.LockSuffix}
 	}
 	entries := map[string][]s3store.Version{}
 	for _, prefix := range prefixes {
@@ -79,7 +91,7 @@ func FindOld(ctx context.Context, b Bucket, scope scope.Scope, cutoff time.Time,
 				return nil, err
 			}
 			for _, v := range page {
-				if state := stateOf(v.Key); state != "" && scope.Contains(state) {
+				if in.owner(v.Key) != "" {
 					entries[v.Key] = append(entries[v.Key], v)
 				}
 			}
@@ -89,7 +101,7 @@ func FindOld(ctx context.Context, b Bucket, scope scope.Scope, cutoff time.Time,
 	var objects []Object
 	for _, key := range slices.Sorted(maps.Keys(entries)) {
 		if old := oldEntries(entries[key], cutoff); len(old) > 0 {
-			objects = append(objects, Object{Key: key, State: stateOf(key), Old: old})
+			objects = append(objects, Object{Key: key, State: in.owner(key), Old: old})
 		}
 	}
 	return objects, nil
@@ -142,12 +154,13 @@ func (p Pruner) Prune(ctx context.Context, objects []Object) []Tally {
 }
 
 func (p Pruner) prune(ctx context.Context, o Object, tally *Tally) error {
-	if isState, err := p.isState(ctx, o); err != nil || isState {
+	isState, archived, err := p.inspect(ctx, o)
+	if err != nil || isState {
 		return err
 	}
 	holdRemains := false
 	for _, v := range o.Old {
-		keep := v.ID == s3store.NullVersion || v.Marker && holdRemains || v.Current && tally.Retained+tally.Kept > 0
+		keep := v.ID == s3store.NullVersion || archived[v.ID] || v.Marker && holdRemains || v.Current && tally.Retained+tally.Kept > 0
 		if !keep && v.Current && !p.DryRun {
 			alone, err := p.isAlone(ctx, v)
 			if err != nil {
@@ -178,26 +191,29 @@ func (p Pruner) prune(ctx context.Context, o Object, tally *Tally) error {
 // stateMark is in every state, ahead of its resources, and in nothing that is kept beside one.
 var stateMark = regexp.MustCompile(`"lineage"\s*:`)
 
-// isState looks inside an object, since a client accepts a state's key that ends as a lockfile's does.
+// inspect looks inside an object, since a client accepts a state's key that ends as a lockfile's does.
 // One version would not do: what was written over a state may be damaged, or another state's lock.
 // A whole record vouches for the versions of its size, so that renewals are not read one by one.
-func (p Pruner) isState(ctx context.Context, o Object) (bool, error) {
-	recordSizes := map[int64]bool{}
+// It also returns the IDs of the versions that are archived, which could be anything.
+func (p Pruner) inspect(ctx context.Context, o Object) (isState bool, archived map[string]bool, err error) {
+	recordSizes, archived := map[int64]bool{}, map[string]bool{}
 	for _, v := range slices.Backward(o.Old) {
 		if v.Marker || recordSizes[v.Size] {
 			continue
 		}
 		switch start, err := p.Bucket.ReadVersion(ctx, v, record.MaxRead); {
 		case errors.Is(err, s3store.ErrNoVersion): // Another pruning took it.
+		case errors.Is(err, s3store.ErrArchived):
+			archived[v.ID] = true
 		case err != nil:
-			return false, err
+			return false, nil, err
 		case stateMark.Match(start):
-			return true, nil
+			return true, nil, nil
 		default:
 			recordSizes[v.Size] = json.Valid(start)
 		}
 	}
-	return false, nil
+	return false, archived, nil
 }
 
 // isAlone reports whether a fresh listing shows v, and nothing behind it.

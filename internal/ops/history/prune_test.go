@@ -10,12 +10,11 @@ import (
 	"time"
 
 	"github.com/statelock/statelock/internal/ops/history"
-	"github.com/statelock/statelock/internal/ops/scope"
 	"github.com/statelock/statelock/internal/store/s3store"
 	"github.com/statelock/statelock/internal/testbed"
 )
 
-var wholeBucket = scope.Scope{Prefixes: []string{""}, Contains: func(string) bool { return true }}
+var wholeBucket = history.Scope{Prefixes: []string{""}, Contains: func(string) bool { return true }}
 
 // prune takes one object at a time, so that a seed decides the order of all requests.
 func prune(t *testing.T, m *model, cutoff time.Time) (sum history.Tally) {

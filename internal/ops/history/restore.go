@@ -17,7 +17,7 @@ type Snapshot struct {
 
 // Fetch returns the version of the state at key that has this ID. It fails with
 // s3store.ErrNoVersion, or with state.ErrNotState if that version is no state.
-func Fetch(ctx context.Context, b Bucket, key, id string) (Snapshot, error) {
+func Fetch(ctx context.Context, b s3store.VersionReader, key, id string) (Snapshot, error) {
 	versions := listVersions(ctx, b, key)
 	defer versions.close()
 	for i := 0; versions.has(i); i++ {
@@ -31,7 +31,7 @@ func Fetch(ctx context.Context, b Bucket, key, id string) (Snapshot, error) {
 	return Snapshot{}, s3store.ErrNoVersion
 }
 
-func download(ctx context.Context, b Bucket, v s3store.Version) (s Snapshot, err error) {
+func download(ctx context.Context, b s3store.VersionReader, v s3store.Version) (s Snapshot, err error) {
 	switch {
 	case v.Marker:
 		return s, fmt.Errorf("%w: it is the marker of a deletion, so take the version before it", state.ErrNotState)
@@ -63,7 +63,7 @@ type Restoration struct {
 }
 
 // PlanRestore compares wanted with the bytes that are at its key now, which are empty if there are none.
-func PlanRestore(ctx context.Context, b Bucket, wanted Snapshot, current []byte) (Restoration, error) {
+func PlanRestore(ctx context.Context, b s3store.VersionReader, wanted Snapshot, current []byte) (Restoration, error) {
 	versions := listVersions(ctx, b, wanted.Key)
 	defer versions.close()
 	r := Restoration{Wanted: wanted, Serial: wanted.Serial}
@@ -103,6 +103,18 @@ func (r Restoration) OtherLineage() bool {
 // Decrypts reports whether plain text would replace a state that OpenTofu has encrypted.
 func (r Restoration) Decrypts() bool {
 	return r.Current != nil && r.Current.Encrypted && !r.Wanted.Encrypted
+}
+
+// Store replaces the state that the session has read by the Content, and keeps that state's encryption and tags.
+func (r Restoration) Store(ctx context.Context, session *state.Session) error {
+	content, err := r.Content()
+	if err == nil {
+		err = session.Inherit(ctx, r.Wanted.ID)
+	}
+	if err != nil {
+		return err
+	}
+	return session.Write(ctx, content)
 }
 
 // Content returns the bytes to store: the wanted version's, with the new serial unless they are encrypted.

@@ -20,7 +20,7 @@ const headSize = 1 << 10
 
 // highestSerialSince returns the highest serial among the versions that are newer than wanted.
 // After a failure it still returns the highest that it could read.
-func highestSerialSince(ctx context.Context, b Bucket, versions *versionList, wanted Snapshot) (uint64, error) {
+func highestSerialSince(ctx context.Context, b s3store.VersionReader, versions *versionList, wanted Snapshot) (uint64, error) {
 	var newer []s3store.Version
 	for i := 0; versions.has(i) && versions.listed[i].ID != wanted.ID; i++ {
 		if v := versions.listed[i]; !v.Marker {

@@ -12,9 +12,9 @@ const requests = 48
 
 // A Bucket is the part of an [s3store.Bucket] that deals in versions.
 type Bucket interface {
+	s3store.VersionReader
 	VersionPages(ctx context.Context, prefix string) iter.Seq2[[]s3store.Version, error]
-	KeyVersionPages(ctx context.Context, key string) iter.Seq2[[]s3store.Version, error]
-	ReadVersion(ctx context.Context, v s3store.Version, limit int64) ([]byte, error)
+	NewestVersionPages(ctx context.Context, prefix string) iter.Seq2[[]s3store.Version, error]
 	Remove(ctx context.Context, v s3store.Version) (marker bool, err error)
 }
 
@@ -31,7 +31,7 @@ type versionList struct {
 	close    func()
 }
 
-func listVersions(ctx context.Context, b Bucket, key string) *versionList {
+func listVersions(ctx context.Context, b s3store.VersionReader, key string) *versionList {
 	l := &versionList{key: key}
 	l.nextPage, l.close = iter.Pull2(b.KeyVersionPages(ctx, key))
 	return l

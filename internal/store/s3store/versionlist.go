@@ -30,17 +30,23 @@ var ErrNoVersions = errors.New("the store keeps no versions")
 // VersionPages yields the versions and delete markers under prefix, a page at a time, and
 // stops after an error. Each key's come newest first.
 func (b *Bucket) VersionPages(ctx context.Context, prefix string) iter.Seq2[[]Version, error] {
-	return b.versionPages(ctx, prefix, nil)
+	return b.versionPages(ctx, prefix, nil, true)
+}
+
+// NewestVersionPages is VersionPages for a caller that needs only each key's newest entry. Where
+// a page ends among a key's versions it skips the rest of them, so it lists at most a page for each key.
+func (b *Bucket) NewestVersionPages(ctx context.Context, prefix string) iter.Seq2[[]Version, error] {
+	return b.versionPages(ctx, prefix, nil, false)
 }
 
 // KeyVersionPages is VersionPages for a caller that wants one key. That key comes first, and
 // others that start with it may follow. A delimiter keeps the store from going through the
 // versions of the key's lockfile, which may be thousands.
 func (b *Bucket) KeyVersionPages(ctx context.Context, key string) iter.Seq2[[]Version, error] {
-	return b.versionPages(ctx, key, new("."))
+	return b.versionPages(ctx, key, new("."), true)
 }
 
-func (b *Bucket) versionPages(ctx context.Context, prefix string, delimiter *string) iter.Seq2[[]Version, error] {
+func (b *Bucket) versionPages(ctx context.Context, prefix string, delimiter *string, wholeKeys bool) iter.Seq2[[]Version, error] {
 	return func(yield func([]Version, error) bool) {
 		in := &s3.ListObjectVersionsInput{
 			Bucket: &b.opts.Bucket, Prefix: &prefix, Delimiter: delimiter, EncodingType: types.EncodingTypeUrl, MaxKeys: new(int32(firstVersions)),
@@ -52,6 +58,9 @@ func (b *Bucket) versionPages(ctx context.Context, prefix string, delimiter *str
 			versions := slices.DeleteFunc(page.versions, func(v Version) bool { return !strings.HasPrefix(v.Key, prefix) || v.ID == "" })
 			if !yield(versions, err) || err != nil || !page.truncated {
 				return
+			}
+			if !wholeKeys {
+				page.nextID = nil
 			}
 			if page.nextKey == "" || page.nextKey == aws.ToString(in.KeyMarker) && aws.ToString(page.nextID) == aws.ToString(in.VersionIdMarker) {
 				yield(nil, fmt.Errorf("the listing of versions in bucket %q broke off with no way to continue it", b.opts.Bucket))

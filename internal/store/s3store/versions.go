@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"iter"
 	"regexp"
 	"time"
 
@@ -42,6 +43,12 @@ type Version struct {
 	// Modified is by the store's clock. AWS gives whole seconds.
 	Modified time.Time
 	Size     int64
+}
+
+// A VersionReader lists and reads the versions of one key, as a [Bucket] does.
+type VersionReader interface {
+	KeyVersionPages(ctx context.Context, key string) iter.Seq2[[]Version, error]
+	ReadVersion(ctx context.Context, v Version, limit int64) ([]byte, error)
 }
 
 // ReadVersion returns at most limit bytes of a listed version. It repeats a request that fails in passing.

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"slices"
 	"time"
 
@@ -14,38 +15,44 @@ import (
 	"github.com/statelock/statelock/cmd/lockctl/internal/target"
 	"github.com/statelock/statelock/internal/engine"
 	"github.com/statelock/statelock/internal/ops/history"
+	"github.com/statelock/statelock/internal/ops/scope"
 	"github.com/statelock/statelock/internal/protocol"
-	"github.com/statelock/statelock/internal/store/s3store"
+	"github.com/statelock/statelock/lock"
 )
 
 const defaultLimit = 20
 
 type options struct {
 	*cli.Env
-	args  []string
-	since time.Duration
-	limit int
+	args    []string
+	since   time.Duration
+	limit   int
+	changes bool
+	tree    target.TreeFlags
 
 	prune       bool
 	olderThan   time.Duration
-	tree        target.TreeFlags
 	yes, dryRun bool
 }
 
 // NewCommand returns lockctl history.
-func NewCommand(env *cli.Env) *cobra.Command {
+func NewCommand(env *cli.Env) *cobra.Command { return newCommand(env, run) }
+
+func newCommand(env *cli.Env, run func(context.Context, *options) error) *cobra.Command {
 	o := &options{Env: env}
 	cmd := cli.WithTarget(&cobra.Command{
-		Use:   "history [TARGET]",
-		Short: "Show who held a state, and which versions they wrote",
+		Use:   "history [TARGET | PREFIX | -r DIR]",
+		Short: "Show who held a state or many, and what they changed",
 		Long: `Show who held a state, newest first: Terraform's own runs too. Each hold has its
-job, its times, how it ended, and the versions of the state that it wrote. This is
-read from the bucket's versions, so it needs versioning and lockfiles.
+job, its times, how it ended, and the versions of the state that it wrote. A PREFIX
+or -r gives one timeline of all their states. This is read from the bucket's
+versions, so it needs versioning and lockfiles.
 
 With --prune, remove the old versions of lockfiles, and so that part of the
-history. It also takes a PREFIX or -r. It never removes a held lock or a version
-of a state, and is safe beside running clients.`,
+history. It never removes a held lock or a version of a state, and is safe beside
+running clients.`,
 		Example: `  lockctl history
+  lockctl history -r production --since 1d --changes
   lockctl history s3://tfstate/app/terraform.tfstate --since 7d --json
   lockctl history s3://tfstate --prune --older-than 90d --dry-run`,
 		RunE: func(cmd *cobra.Command, args []string) error {
@@ -53,15 +60,13 @@ of a state, and is safe beside running clients.`,
 			if err := o.check(cmd.Flags().Changed); err != nil {
 				return err
 			}
-			if o.prune {
-				return runPrune(cmd.Context(), o)
-			}
 			return run(cmd.Context(), o)
 		},
 	})
 	f := cmd.Flags()
 	f.Var((*cli.Duration)(&o.since), "since", "show the holds of this last stretch of time, such as 2h or 7d")
 	f.IntVar(&o.limit, "limit", 0, fmt.Sprintf("show at most `N` rows, or all for 0 (default: %d, or all with --since)", defaultLimit))
+	f.BoolVar(&o.changes, "changes", false, "list the addresses of the resources that each run added, removed and changed")
 	f.BoolVar(&o.prune, "prune", false, "remove old versions of lockfiles")
 	f.Var((*cli.Duration)(&o.olderThan), "older-than", "with --prune: remove what is older than this, such as 90d")
 	f.BoolVar(&o.dryRun, "dry-run", false, "with --prune: show what would be removed")
@@ -70,12 +75,13 @@ of a state, and is safe beside running clients.`,
 	cli.AddScanFlags(cmd, &o.tree)
 	cmd.MarkFlagsMutuallyExclusive("prune", "since")
 	cmd.MarkFlagsMutuallyExclusive("prune", "limit")
+	cmd.MarkFlagsMutuallyExclusive("prune", "changes")
 	return cmd
 }
 
 // check refuses flags that would have no effect, and fills in the default limit.
 func (o *options) check(given func(flag string) bool) error {
-	pruneOnly := []string{"older-than", "dry-run", "yes", "recursive"}
+	pruneOnly := []string{"older-than", "dry-run", "yes"}
 	switch i := slices.IndexFunc(pruneOnly, given); {
 	case !o.prune && i >= 0:
 		return target.Usage("--" + pruneOnly[i] + " needs --prune")
@@ -92,84 +98,56 @@ func (o *options) check(given func(flag string) bool) error {
 }
 
 func run(ctx context.Context, o *options) error {
-	t, err := o.Resolve(ctx, o.args)
+	if o.prune {
+		return runPrune(ctx, o)
+	}
+	return runTimeline(ctx, o)
+}
+
+// eachTarget opens the bucket of the command's target, or of each of the tree's, and calls do,
+// for several at once. A tree is worked on as far as it can be: what was left out is printed,
+// and incomplete is then the command's error.
+func (o *options) eachTarget(ctx context.Context, do func(t *target.Target, b *engine.Backend, scanned func(n int)) error) (incomplete, err error) {
+	var (
+		one  *target.Target
+		tree *target.Tree
+	)
+	if o.tree.Given() {
+		tree, err = o.ResolveBackends(ctx, o.tree)
+	} else {
+		one, err = o.Resolve(ctx, o.args)
+	}
 	if err != nil {
-		return err
+		return nil, err
 	}
-	s, err := o.OpenState(ctx, t)
-	if err != nil {
-		return err
-	}
-	defer s.Close()
-	query := history.Query{Limit: o.limit}
-	if o.since > 0 {
-		query.Since = time.Now().Add(-o.since)
-	}
-	versioning := make(chan s3store.Versioning, 1)
-	go func() {
-		status, _ := s.Bucket().Versioning(ctx) // Without it, the versions themselves give a sign.
-		versioning <- status
-	}()
-	log, err := history.Read(ctx, s.Bucket(), t.Key, query)
-	if errors.Is(err, s3store.ErrNoVersions) {
-		return cli.AdvisedError{
-			Err:    fmt.Errorf("who held %s cannot be known: %w", t.URL(), err),
-			Advice: "A history needs a bucket with versioning. For the present holder: " + t.Command("show"),
+	progress := o.Console.Progress("Versions scanned", 0)
+	defer progress.Done()
+	visit := func(_ int, t *target.Target) error {
+		// Whatever the backend says, only the bucket has versions.
+		b, err := t.OpenIn(ctx, protocol.ModeS3, o.Console.Logger(slog.LevelInfo))
+		if err != nil {
+			return err
 		}
-	} else if err != nil {
-		return err
+		defer b.Close() // This only frees idle connections, so the bucket stays usable.
+		return do(t, b, progress.Add)
 	}
-	if err := printLog(o.Env, log.Rows); err != nil {
-		return err
+	if one != nil {
+		return nil, visit(0, one)
 	}
-	warnOfGaps(o.Env, t, log, <-versioning)
-	advise(ctx, o.Env, t, s, log)
-	return nil
+	outcomes := o.EachTarget(ctx, tree, visit)
+	progress.Done()
+	return o.TreeError(ctx, tree, outcomes), context.Cause(ctx)
 }
 
-// warnOfGaps says what the history cannot show, and how to get it from now on.
-func warnOfGaps(env *cli.Env, t *target.Target, log history.Log, versioning s3store.Versioning) {
-	if versioning == "" && log.Unversioned {
-		versioning = "off or suspended"
-	}
-	if versioning != "" && versioning != s3store.VersioningEnabled {
-		env.Console.Warn(fmt.Sprintf("the bucket's versioning is %s, so past holders and past states are not kept; to keep them from now on: "+
-			"aws s3api put-bucket-versioning --bucket %s --versioning-configuration Status=Enabled", versioning, t.Config.Bucket))
-	}
-	if t.Mode == protocol.ModeDynamoDB {
-		env.Console.Warn("a table keeps no history, so who held this state and who wrote each version cannot be known; " +
-			"to record that from now on, add use_lockfile = true to the backend")
-	}
-	if log.NotesErr != nil {
-		env.Console.Warn("a lock that was broken may show as released, since the notes could not be read: " + log.NotesErr.Error())
-	}
-}
-
-// advise explains an empty or a shortened history, and tells people how to use a version.
-func advise(ctx context.Context, env *cli.Env, t *target.Target, s *engine.Backend, log history.Log) {
-	switch {
-	case log.More && len(log.Rows) == 0:
-		env.Console.Say("nothing happened in that time; there is older history")
-	case len(log.Rows) == 0:
-		env.Console.Say(t.URL() + " has no history")
-		env.WarnIfMissing(t, t.FindState(ctx, s))
-	case env.JSON:
-	case log.More:
-		env.Console.Say("there is older history; --limit 0 shows all")
-	}
-	if version := beforeLastChange(log.Rows); version != "" && !env.JSON {
-		env.Console.Aside("To go back to before the last change: " + t.Command("restore", "--version", version) + "\n")
-		if t.CheckLockIsKnown() != nil {
-			env.Console.Aside("Add --table TABLE if the state's backend has a dynamodb_table, and --mode s3 if it has none.\n")
+// inScope calls list on the target's states. A policy may allow only some top folders to be
+// listed, so after a denial it tries those that a tree's keys are in.
+func inScope(t *target.Target, list func(history.Scope) error) error {
+	all := t.Scope()
+	err := list(history.Scope{Prefixes: all.Prefixes, Contains: all.Contains, Only: all.Only})
+	if errors.Is(err, lock.ErrAccessDenied) && len(t.Declarations) > 0 && slices.Contains(all.Prefixes, "") {
+		if folders := scope.TopFolders(t.Declarations); !slices.Contains(folders, "") {
+			return list(history.Scope{Prefixes: folders, Contains: all.Contains})
 		}
 	}
-}
-
-// beforeLastChange returns the ID of the version that the newest writer replaced, or "" if the rows do not show it.
-func beforeLastChange(rows []history.Row) string {
-	writers := slices.DeleteFunc(slices.Clone(rows), func(r history.Row) bool { return len(r.Writes) == 0 })
-	if len(writers) < 2 || writers[1].Writes[0].Marker {
-		return ""
-	}
-	return writers[1].Writes[0].ID
+	return err
 }

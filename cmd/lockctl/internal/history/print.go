@@ -15,6 +15,10 @@ import (
 
 // A row is history's JSON for a hold, or for a write under no lockfile.
 type row struct {
+	Bucket string `json:"bucket"`
+	Key    string `json:"key"`
+	// Dir is set with -r.
+	Dir       string          `json:"dir,omitempty"`
 	ID        string          `json:"id"`
 	Who       string          `json:"who"`
 	Operation string          `json:"operation"`
@@ -28,34 +32,54 @@ type row struct {
 	BrokenInfo string    `json:"broken_info,omitempty"`
 	Doubt      string    `json:"doubt,omitempty"`
 	Versions   []version `json:"versions"`
+	Destroy    bool      `json:"destroy,omitempty"`
+	Emptied    bool      `json:"emptied,omitempty"`
+	// The addresses are there with --changes, if the row has versions and ChangesUnknown is empty.
+	Added          []string `json:"added,omitzero"`
+	Removed        []string `json:"removed,omitzero"`
+	Changed        []string `json:"changed,omitzero"`
+	ChangesUnknown string   `json:"changes_unknown,omitempty"`
+
+	// started is Started before it was rounded, and orders the rows.
+	started time.Time
 }
 
 type version struct {
-	ID      string    `json:"id"`
-	Time    time.Time `json:"time"`
-	Size    int64     `json:"size"`
-	Deleted bool      `json:"deleted,omitempty"`
-	Doubt   string    `json:"doubt,omitempty"`
+	ID         string    `json:"id"`
+	Time       time.Time `json:"time"`
+	Size       int64     `json:"size"`
+	Deleted    bool      `json:"deleted,omitempty"`
+	SerialOnly bool      `json:"serial_only,omitempty"`
+	Doubt      string    `json:"doubt,omitempty"`
 }
 
-func rowOf(r history.Row) row {
+func rowOf(bucket string, r history.Row) row {
 	out := row{
+		Bucket: bucket, Key: r.Key, Destroy: r.Destroy(), Emptied: r.Emptied, started: r.Started,
 		ID: r.Holder.ID, Who: r.Holder.Who, Operation: r.Holder.Operation, Info: r.Holder.Info,
 		Started: inSeconds(r.Started), Ended: inSeconds(r.Ended), Outcome: r.Outcome, Versions: []version{},
 	}
 	if r.Note != nil {
 		out.Reason, out.BrokenBy, out.BrokenInfo = r.Note.Reason, r.Note.Who, r.Note.Info
 	}
+	if c := r.Changes; c != nil {
+		out.Added, out.Removed, out.Changed = c.Added, c.Removed, c.Changed
+	} else if r.Unknown != nil {
+		out.ChangesUnknown = r.Unknown.Error()
+	}
 	switch unlocked := r.Outcome == history.NoLockfile; {
 	case r.Gap && unlocked:
 		out.Doubt = "no lockfile is on record, but there may have been one whose versions were not kept"
 	case r.Gap:
 		out.Doubt = "versioning was suspended, so this hold may have ended sooner or otherwise, and later ones may be missing"
+	case r.Archived:
+		out.Doubt = "the lock's record is archived, so its holder is not known, and this may be part of the next hold; " +
+			"to keep the history readable, let no lifecycle rule archive lockfiles"
 	case r.Holder.ID == "" && !unlocked:
 		out.Doubt = "the lock's record is unreadable, and names no holder"
 	}
 	for _, w := range r.Writes {
-		v := version{ID: w.ID, Time: inSeconds(w.Modified), Size: w.Size, Deleted: w.Marker}
+		v := version{ID: w.ID, Time: inSeconds(w.Modified), Size: w.Size, Deleted: w.Marker, SerialOnly: w.SerialOnly}
 		var others []string
 		for _, holder := range w.OtherHolders {
 			others = append(others, holder.Who+" ("+holder.ID+")")
@@ -70,11 +94,8 @@ func rowOf(r history.Row) row {
 
 func inSeconds(t time.Time) time.Time { return t.UTC().Truncate(time.Second) }
 
-func printLog(env *cli.Env, log []history.Row) error {
-	rows := make([]row, len(log))
-	for i, r := range log {
-		rows[i] = rowOf(r)
-	}
+// printRows gives each row its state if there may be many.
+func printRows(env *cli.Env, rows []row, many bool) error {
 	if env.JSON {
 		return console.JSON(env.Console, rows)
 	}
@@ -84,6 +105,17 @@ func printLog(env *cli.Env, log []history.Row) error {
 	table := [][]console.Cell{console.Cells("STARTED (UTC)", "ENDED", "OUTCOME", "WHO", "OPERATION")}
 	for _, r := range rows {
 		table = append(table, r.cells())
+	}
+	if many {
+		table[0] = slices.Insert(table[0], 2, console.Cell{Text: "STATE"})
+		oneBucket := !slices.ContainsFunc(rows, func(r row) bool { return r.Bucket != rows[0].Bucket })
+		for i, r := range rows {
+			name := r.Key
+			if !oneBucket {
+				name = "s3://" + r.Bucket + "/" + r.Key
+			}
+			table[i+1] = slices.Insert(table[i+1], 2, console.Cell{Text: name})
+		}
 	}
 	lines := slices.Collect(strings.Lines(env.Console.Table(table)))
 	for i, r := range rows {
@@ -104,9 +136,15 @@ func (r row) cells() []console.Cell {
 	if r.Outcome != history.NoLockfile && r.Outcome != history.Held {
 		ended = r.clock(r.Ended)
 	}
+	operation := console.Cell{Text: cmp.Or(r.Operation, "-")}
+	if r.Destroy {
+		if operation.Tone = console.Bad; !strings.Contains(r.Operation, " destroy") {
+			operation.Text += " (destroy)"
+		}
+	}
 	return []console.Cell{
 		{Text: r.Started.Format(time.DateTime)}, {Text: ended}, {Text: strings.ReplaceAll(string(r.Outcome), "_", " "), Tone: tones[r.Outcome]},
-		{Text: cmp.Or(r.Who, "-")}, {Text: cmp.Or(r.Operation, "-")},
+		{Text: cmp.Or(r.Who, "-")}, operation,
 	}
 }
 
@@ -125,8 +163,19 @@ func (r row) details() []string {
 		line := fmt.Sprintf("wrote version %s at %s, %d bytes", v.ID, r.clock(v.Time), v.Size)
 		if v.Deleted {
 			line = "deleted the state at " + r.clock(v.Time)
+		} else if v.SerialOnly {
+			line = fmt.Sprintf("changed nothing but the serial in version %s at %s, which makes earlier plans stale", v.ID, r.clock(v.Time))
 		}
 		lines = append(lines, line, v.Doubt)
+	}
+	if r.Emptied {
+		lines = append(lines, "left the state with no resources")
+	}
+	if r.ChangesUnknown != "" {
+		lines = append(lines, "what changed is not known: "+r.ChangesUnknown)
+	} else if r.Added != nil {
+		lines = append(lines, fmt.Sprintf("%d added, %d removed, %d changed", len(r.Added), len(r.Removed), len(r.Changed)))
+		lines = append(lines, history.Changes{Added: r.Added, Removed: r.Removed, Changed: r.Changed}.Lines("  ")...)
 	}
 	return slices.DeleteFunc(lines, func(line string) bool { return line == "" })
 }

@@ -81,7 +81,7 @@ func (r report) print(ctx context.Context, env *cli.Env) (err error) {
 		c.Warn("Object Lock refused to give up " + console.Count(total.Retained, "version") + "; prune again once their retention or legal hold has ended")
 	}
 	if total.Kept > 0 {
-		c.Say(fmt.Sprintf("kept %d: a version that was written without versioning is never removed, nor a delete marker that hides a lock", total.Kept))
+		c.Say(fmt.Sprintf("kept %d: a version that is archived or was written without versioning is not removed, nor a delete marker that hides one", total.Kept))
 	}
 	if ctx.Err() != nil {
 		return context.Cause(ctx)

@@ -41,7 +41,7 @@ func resultOf(t *target.Target, plan history.Restoration) result {
 		r.CurrentSerial = &plan.Current.Serial
 	}
 	if c := plan.Changes; c != nil {
-		r.Added, r.Removed, r.Changed = append([]string{}, c.Added...), append([]string{}, c.Removed...), append([]string{}, c.Changed...)
+		r.Added, r.Removed, r.Changed = c.Added, c.Removed, c.Changed
 	}
 	return r
 }
@@ -70,14 +70,9 @@ func (r result) text(c *console.Console) string {
 		console.Cells("Stored as:", fmt.Sprint("serial ", r.NewSerial)),
 		console.Cells("Resources:", resources),
 	}))
-	list := func(sign string, addresses []string) {
-		for _, address := range addresses {
-			out.WriteString("  " + sign + " " + text.Escape(address) + "\n")
-		}
+	for _, line := range (history.Changes{Added: r.Added, Removed: r.Removed, Changed: r.Changed}).Lines("  ") {
+		out.WriteString(text.Escape(line) + "\n")
 	}
-	list("+", r.Added)
-	list("-", r.Removed)
-	list("~", r.Changed)
 	return out.String()
 }
 

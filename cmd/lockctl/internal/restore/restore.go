@@ -33,7 +33,9 @@ type options struct {
 }
 
 // NewCommand returns lockctl restore.
-func NewCommand(env *cli.Env) *cobra.Command {
+func NewCommand(env *cli.Env) *cobra.Command { return newCommand(env, run) }
+
+func newCommand(env *cli.Env, run func(context.Context, *options) error) *cobra.Command {
 	o := &options{Env: env, request: lock.Request{Operation: "lockctl restore", Lease: lease}}
 	cmd := cli.WithTarget(&cobra.Command{
 		Use:   "restore [TARGET] --version VERSION",
@@ -43,7 +45,8 @@ lock, it shows which resources come and go, asks, and stores that version as the
 newest, with a higher serial. It prints the command that undoes it.
 
 Only the state changes, not the infrastructure: run terraform plan afterwards.
-lockctl history lists the versions.`,
+lockctl history lists the versions. An s3:// target needs --table if the state's
+backend has a dynamodb_table, and --mode s3 if it has none.`,
 		Example: `  lockctl restore --version 3HL4kqtJlcpXroDTDmjVBH40Nrjfkd --dry-run
   lockctl restore s3://tfstate/app/terraform.tfstate --table locks --version 3HL4kqtJlcpXroDTDmjVBH40Nrjfkd`,
 		RunE: func(cmd *cobra.Command, args []string) error {
@@ -135,20 +138,13 @@ func (j job) restore(ctx context.Context, session *state.Session) error {
 	if err != nil {
 		return err
 	}
-	content, err := plan.Content()
-	if err != nil {
-		return err
-	}
-	if err := session.Inherit(ctx, j.wanted.ID); err != nil {
-		return err
-	}
 	if !j.yes {
 		j.Console.Aside(result.text(j.Console) + "\n")
 	}
 	if err := j.Console.Confirm(ctx, j.yes, "This changes the state, and not the infrastructure. Restore it?"); err != nil {
 		return err
 	}
-	if err := session.Write(ctx, content); err != nil {
+	if err := plan.Store(ctx, session); err != nil {
 		return err
 	}
 	result.Restored = true

@@ -44,7 +44,7 @@ func leaveNotes(ctx context.Context, o *options, locks []sweep.Lock, outcomes []
 			continue
 		}
 		group.Go(func() error {
-			if err := history.LeaveNote(ctx, l.Backend, l.Entry, o.reason); err != nil {
+			if err := history.LeaveNote(ctx, l.Backend.Bucket(), l.Entry, o.reason); err != nil {
 				o.Console.Warn(view.URL(l.Entry) + " is unlocked, but the note with the reason could not be stored: " + err.Error())
 			}
 			return nil
