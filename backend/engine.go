@@ -21,7 +21,7 @@ func (c Config) newEngine(awsCfg aws.Config, closeIdle func()) (*engine.Backend,
 	opts := engine.Options{
 		Mode:   cmp.Or(protocol.ModeOf(c.UseLockfile, c.DynamoDBTable), protocol.ModeS3),
 		Layout: state.NewLayout(c.Key, c.WorkspaceKeyPrefix),
-		Bucket: bucket, Lockfiles: bucket.Lockfiles(), Queues: bucket.Queues(), Objects: bucket.States(),
+		Bucket: bucket, Lockfiles: bucket.Lockfiles(), Queues: bucket.Queues(), Objects: bucket.States(), Versions: bucket,
 		Retry: bucket.Retry(), Logger: c.Logger, Observer: c.Observer, Close: closeIdle,
 	}
 	if c.DynamoDBTable != "" {

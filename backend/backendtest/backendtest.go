@@ -27,7 +27,7 @@ import (
 )
 
 // New returns a Backend on an empty bucket and table of its own, which enforce every
-// condition as AWS does. It is closed when the test ends.
+// condition as AWS does. The bucket has versioning. It is closed when the test ends.
 //
 // Of cfg it reads Bucket, Key, WorkspaceKeyPrefix, UseLockfile, DynamoDBTable, Logger and
 // Observer, and fails the test if [backend.OpenBucket] would refuse one of them. The rest
@@ -61,7 +61,7 @@ func open(cfg backend.Config) (*backend.Backend, error) {
 		opts.Items = memstore.NewLocks(protocol.Traits{Kind: lock.StoreDynamoDB, Bucket: cfg.Bucket, Table: cfg.DynamoDBTable, Trusted: true})
 		opts.Digests = &digests{stored: map[string]digestItem{}}
 	}
-	inner, err := engine.New(withFaults(opts))
+	inner, err := engine.New(withFaults(withVersions(opts)))
 	b := handle.Wrap[backend.Backend](inner)
 	if err == nil && cfg.Key != "" {
 		_, err = b.WithKey(cfg.Key) // This checks the key as Open does.

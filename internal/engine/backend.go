@@ -25,6 +25,7 @@ type Options struct {
 	Lockfiles protocol.Store
 	Queues    protocol.QueueStore
 	Objects   locker.Objects
+	Versions  s3store.VersionReader
 	// These are the table's, and nil in ModeS3.
 	Items   protocol.Store
 	Digests state.Digests
@@ -100,6 +101,9 @@ func (b *Backend) States() *state.Store { return b.states }
 
 // Objects returns the states as the bucket keeps them, with no digest and no retries.
 func (b *Backend) Objects() locker.Objects { return b.opts.Objects }
+
+// Versions returns the past of the states and their lockfiles.
+func (b *Backend) Versions() s3store.VersionReader { return b.opts.Versions }
 
 // Lockfiles returns the bucket as a store of locks, for single requests.
 func (b *Backend) Lockfiles() protocol.Store { return b.opts.Lockfiles }

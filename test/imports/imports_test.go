@@ -22,7 +22,7 @@ backend/tfconfig backend/fence backend/backendtest lock/locktest internal/migrat
 internal/ops internal/run
 internal/tf
 backend
-internal/migration/cutover internal/ops/recovery
+internal/migration/cutover internal/ops/recovery internal/ops/history
 internal/engine
 internal/store
 internal/state

@@ -1,7 +1,9 @@
 package history
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 
 	"github.com/statelock/statelock/internal/state"
@@ -18,27 +20,45 @@ type Snapshot struct {
 // Fetch returns the version of the state at key that has this ID. It fails with
 // s3store.ErrNoVersion, or with state.ErrNotState if that version is no state.
 func Fetch(ctx context.Context, b s3store.VersionReader, key, id string) (Snapshot, error) {
+	v, err := find(ctx, b, key, id)
+	if err != nil {
+		return Snapshot{}, err
+	}
+	return download(ctx, b, v)
+}
+
+// ReadVersion is Fetch for a caller that takes any bytes. A deletion has none.
+func ReadVersion(ctx context.Context, b s3store.VersionReader, key, id string) ([]byte, error) {
+	v, err := find(ctx, b, key, id)
+	if err != nil || v.Marker {
+		return nil, err
+	}
+	return readWhole(ctx, b, v)
+}
+
+func find(ctx context.Context, b s3store.VersionReader, key, id string) (s3store.Version, error) {
 	versions := listVersions(ctx, b, key)
 	defer versions.close()
 	for i := 0; versions.has(i); i++ {
 		if v := versions.listed[i]; v.ID == id {
-			return download(ctx, b, v)
+			return v, nil
 		}
 	}
-	if versions.err != nil {
-		return Snapshot{}, versions.err
+	return s3store.Version{}, cmp.Or(versions.err, s3store.ErrNoVersion)
+}
+
+func readWhole(ctx context.Context, b s3store.VersionReader, v s3store.Version) ([]byte, error) {
+	if v.Size > state.MaxSize {
+		return nil, fmt.Errorf("%w: it has %d bytes, and the limit is 1 GiB", state.ErrNotState, v.Size)
 	}
-	return Snapshot{}, s3store.ErrNoVersion
+	return b.ReadVersion(ctx, v, state.MaxSize)
 }
 
 func download(ctx context.Context, b s3store.VersionReader, v s3store.Version) (s Snapshot, err error) {
-	switch {
-	case v.Marker:
+	if v.Marker {
 		return s, fmt.Errorf("%w: it is the marker of a deletion, so take the version before it", state.ErrNotState)
-	case v.Size > state.MaxSize:
-		return s, fmt.Errorf("%w: it has %d bytes, and the limit is 1 GiB", state.ErrNotState, v.Size)
 	}
-	if s.data, err = b.ReadVersion(ctx, v, state.MaxSize); err != nil {
+	if s.data, err = readWhole(ctx, b, v); err != nil {
 		return s, err
 	}
 	s.Version = v
@@ -95,14 +115,29 @@ func PlanRestore(ctx context.Context, b s3store.VersionReader, wanted Snapshot, 
 	return r, nil
 }
 
-// OtherLineage reports whether the two states have no past in common.
-func (r Restoration) OtherLineage() bool {
-	return r.Current != nil && r.Current.Lineage != r.Wanted.Lineage
-}
+// These are the reasons to restore a version only if the user insists.
+var (
+	ErrOtherLineage = errors.New("they are not versions of one state")
+	ErrDecrypts     = errors.New("its secrets would be stored in plain text")
+)
 
-// Decrypts reports whether plain text would replace a state that OpenTofu has encrypted.
-func (r Restoration) Decrypts() bool {
-	return r.Current != nil && r.Current.Encrypted && !r.Wanted.Encrypted
+// Check returns ErrOtherLineage or ErrDecrypts, if one applies.
+func (r Restoration) Check() error { return checkReplacement(r.Current, &r.Wanted) }
+
+// CheckUndo is Check for the restore that would undo this one. It needs a Current.
+func (r Restoration) CheckUndo() error { return checkReplacement(&r.Wanted, r.Current) }
+
+func checkReplacement(current, next *Snapshot) error {
+	if current == nil {
+		return nil
+	}
+	if current.Encrypted && !next.Encrypted {
+		return fmt.Errorf("the current state is encrypted and this version is not, so %w", ErrDecrypts)
+	}
+	if current.Lineage != next.Lineage {
+		return fmt.Errorf("it has the lineage %q and the current state has %q, so %w", next.Lineage, current.Lineage, ErrOtherLineage)
+	}
+	return nil
 }
 
 // Store replaces the state that the session has read by the Content, and keeps that state's encryption and tags.

@@ -150,7 +150,7 @@ func (j job) restore(ctx context.Context, session *state.Session) error {
 	result.Restored = true
 	if result.Replaced != "" {
 		flags := []string{"--version", result.Replaced}
-		if plan.OtherLineage() || j.wanted.Encrypted && !plan.Current.Encrypted {
+		if plan.CheckUndo() != nil {
 			flags = append(flags, "--force")
 		}
 		result.Undo = j.target.Command("restore", flags...)
@@ -168,18 +168,14 @@ func (j job) plan(ctx context.Context, current []byte) (history.Restoration, res
 	if err != nil {
 		return plan, result{}, err
 	}
-	if plan.OtherLineage() && !j.force {
-		return plan, result{}, cli.AdvisedError{
-			Err: fmt.Errorf("version %s has the lineage %s and the current state has %s, so they are not versions of one state",
-				j.version, j.wanted.Lineage, plan.Current.Lineage),
-			Advice: "If the state was deleted and begun anew, or replaced by mistake, pass --force.",
+	if err := plan.Check(); err != nil && j.force {
+		j.Console.Warn(err.Error())
+	} else if err != nil {
+		advice := "If the state was deleted and begun anew, or replaced by mistake, pass --force."
+		if errors.Is(err, history.ErrDecrypts) {
+			advice = "Choose an encrypted version or, to store this one all the same, pass --force."
 		}
-	}
-	if plan.Decrypts() && !j.force {
-		return plan, result{}, cli.AdvisedError{
-			Err:    fmt.Errorf("the current state is encrypted and version %s is not, so its secrets would be stored in plain text", j.version),
-			Advice: "Choose an encrypted version or, to store this one all the same, pass --force.",
-		}
+		return plan, result{}, cli.AdvisedError{Err: fmt.Errorf("version %s was not restored: %w", j.version, err), Advice: advice}
 	}
 	out := resultOf(j.target, plan)
 	switch {
@@ -200,8 +196,6 @@ func (j job) plan(ctx context.Context, current []byte) (history.Restoration, res
 func (j job) warn(plan history.Restoration) {
 	if j.wanted.Encrypted {
 		j.Console.Warn("that version is encrypted, so it is stored as it is: its serial is not raised, and a plan that was saved from it can be applied again")
-	} else if plan.Decrypts() {
-		j.Console.Warn("the current state is encrypted and that version is not, so it is stored in plain text")
 	}
 	if plan.SerialErr != nil {
 		j.Console.Warn("a plan that was saved from a later version may apply again, since not all their serials could be read: " + plan.SerialErr.Error())
