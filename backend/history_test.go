@@ -63,7 +63,8 @@ func TestRestoreRefusesWhatLockctlNeedsForceFor(t *testing.T) {
 	s, err := b.Lock(ctx, backend.DefaultWorkspace, lock.Request{})
 	testbed.Must(t, err)
 	store := func(data []byte) (id string) {
-		testbed.Must(t, s.Overwrite(ctx, data))
+		testbed.Must(t, s.Delete(ctx))
+		testbed.Must(t, s.Write(ctx, data))
 		return entriesOf(t, b)[0].Versions[0].ID
 	}
 	junk, foreign, plain := store([]byte("junk")), store(versionOf("other", 1)), store(versionOf("a", 1))

@@ -31,7 +31,7 @@ func newPast(b *testing.B) *past {
 }
 
 // hold leaves a lock, its renewals and its delete marker.
-func (p *past) hold(id, renewals int, writes bool) {
+func (p *past) hold(key string, id, renewals int, writes bool) {
 	record := clients.TerraformLock(fmt.Sprint(id), "runner@build", 0)
 	for serial := range 1 + renewals {
 		testbed.Must(p, p.PutObject(key+".tflock", fmt.Sprintf(`%s,"Statelock":{"Serial":%d}}`, strings.TrimSuffix(record, "}"), serial)))
@@ -59,7 +59,7 @@ func BenchmarkHistory(b *testing.B) {
 	for i, behind := range []int{1_000, 10_000} {
 		pasts[i] = newPast(b)
 		for id := range behind/2 + shownHolds {
-			pasts[i].hold(id, 0, id >= behind/2 || id%10 == 0)
+			pasts[i].hold(key, id, 0, id >= behind/2 || id%10 == 0)
 		}
 	}
 	var times [2][]time.Duration
@@ -78,8 +78,28 @@ func BenchmarkHistory(b *testing.B) {
 // BenchmarkHistoryOfALongHold counts the versions that are read of a hold with 1,000 renewals.
 func BenchmarkHistoryOfALongHold(b *testing.B) {
 	p := newPast(b)
-	p.hold(0, 1000, true)
+	p.hold(key, 0, 1000, true)
 	elapsed, reads := p.show(1)
 	report(b, milliseconds(elapsed), "ms", true)
 	report(b, float64(reads), "reads", reads <= 10)
+}
+
+// BenchmarkTimeline shows the last 20 holds of 200 states under one prefix. Its baseline is
+// lockctl history on each state in turn, of which it runs a tenth.
+func BenchmarkTimeline(b *testing.B) {
+	const states = 200
+	p := newPast(b)
+	for id := range 3 * states {
+		p.hold(fmt.Sprint("prod/", id%states), id, 0, true)
+	}
+	var shown clients.Result
+	timeline := timed(func() { shown = p.RunCommand(0, "history", "prod/") })
+	testbed.Equal(p, "the holds", strings.Count(shown.Stdout, "released"), shownHolds)
+	loop := 10 * timed(func() {
+		for state := range states / 10 {
+			p.RunCommand(0, "history", fmt.Sprint("prod/", state))
+		}
+	})
+	report(b, milliseconds(loop), "ms-loop", true)
+	report(b, milliseconds(timeline), "ms", timeline < loop/10)
 }

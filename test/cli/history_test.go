@@ -28,6 +28,9 @@ func versionedSandbox(t *testing.T, mode clients.Mode) *sandbox {
 
 // historyRow spells out the JSON names, so that renaming one in lockctl fails here.
 type historyRow struct {
+	Bucket         string    `json:"bucket"`
+	Key            string    `json:"key"`
+	Emptied        bool      `json:"emptied"`
 	ID             string    `json:"id"`
 	Who            string    `json:"who"`
 	Operation      string    `json:"operation"`
@@ -46,11 +49,12 @@ type historyRow struct {
 	Changed        []string  `json:"changed"`
 	ChangesUnknown string    `json:"changes_unknown"`
 	Versions       []struct {
-		ID      string    `json:"id"`
-		Time    time.Time `json:"time"`
-		Size    int       `json:"size"`
-		Deleted bool      `json:"deleted"`
-		Doubt   string    `json:"doubt"`
+		ID         string    `json:"id"`
+		Time       time.Time `json:"time"`
+		Size       int       `json:"size"`
+		Deleted    bool      `json:"deleted"`
+		SerialOnly bool      `json:"serial_only"`
+		Doubt      string    `json:"doubt"`
 	} `json:"versions"`
 }
 

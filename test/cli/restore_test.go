@@ -3,6 +3,7 @@
 package cli_test
 
 import (
+	"errors"
 	"fmt"
 	"net/http"
 	"strings"
@@ -11,10 +12,12 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/s3"
 	"github.com/aws/aws-sdk-go-v2/service/s3/types"
 
+	"github.com/statelock/statelock/backend"
 	"github.com/statelock/statelock/internal/testbed"
 	"github.com/statelock/statelock/internal/testbed/clients"
 	"github.com/statelock/statelock/internal/testbed/faultproxy"
 	"github.com/statelock/statelock/internal/testbed/tools"
+	"github.com/statelock/statelock/lock"
 )
 
 // newestVersion returns the ID that history shows for the state's current version or marker.
@@ -249,6 +252,56 @@ func TestRestoreKeepsTheStatesEncryptionAndTags(t *testing.T) {
 	b.putVersion("damaged")
 	b.restore(0, "--version", tagged, "--yes")
 	testbed.Equal(b, "a state that was overwritten in plain text", b.protection(), "aws:kms")
+}
+
+// On AWS every object has at least AES256, and asking for that would override a bucket's default KMS key.
+func TestOnAWSARestoreKeepsAKMSKeyAndLeavesTheRestToTheBucket(t *testing.T) {
+	testbed.OnlyLong(t)
+	t.Parallel()
+	b := &sandbox{t, clients.NewAWSSandbox(t, clients.Lockfile, testbed.Versioned)}
+	testbed.Must(b, b.PutObject(key, stateBody("a", 1), func(in *s3.PutObjectInput) { in.ServerSideEncryption = types.ServerSideEncryptionAes256 }))
+	old := b.newestVersion()
+	b.restore(0, "--version", old, "--yes")
+	testbed.Equal(b, "what was asked for", b.protection(), "")
+	testbed.Must(b, b.PutObject(key, stateBody("a", 5), func(in *s3.PutObjectInput) {
+		in.ServerSideEncryption, in.SSEKMSKeyId, in.Tagging = types.ServerSideEncryptionAwsKms, new(testbed.KMSKeyID), new("team=a")
+	}))
+	b.restore(0, "--version", old, "--yes")
+	testbed.Equal(b, "what was kept", b.protection(), "aws:kms team=a")
+}
+
+func TestTheLibraryReadsAndRestoresWhatAClientWrote(t *testing.T) {
+	t.Parallel()
+	b := versionedSandbox(t, clients.Dual)
+	c := b.Client(tools.OpenTofu, key)
+	c.Init(b)
+	c.Apply(b, "one")
+	first := b.Object(key)
+	b.putProtected(7, "team=a")
+	testbed.Must(b, b.deleteObject(key))
+	b.putVersion("damaged")
+
+	ctx, s3 := b.Context(), b.Servers.S3
+	opened, err := backend.Open(ctx, backend.Config{
+		Bucket: b.Bucket, Key: key, UseLockfile: true, DynamoDBTable: b.Table, Region: testbed.Region, AccessKey: s3.AccessKey, SecretKey: s3.SecretKey,
+		Endpoints: backend.Endpoints{S3: s3.Endpoint, DynamoDB: b.Servers.DynamoDB.Endpoint},
+	})
+	testbed.Must(b, err)
+	defer opened.Close()
+	var oldest backend.HistoryEntry
+	for oldest, err = range opened.History(ctx, backend.DefaultWorkspace) {
+		testbed.Must(b, err)
+	}
+	testbed.Equal(b, "the oldest entry", oldest.Info.Operation+" "+oldest.Outcome, "OperationTypeApply released")
+	data, err := opened.ReadVersion(ctx, backend.DefaultWorkspace, oldest.Versions[0].ID)
+	testbed.Must(b, err)
+	testbed.Equal(b, "its version", string(data), first)
+
+	s, err := opened.Lock(ctx, backend.DefaultWorkspace, lock.Request{})
+	testbed.Must(b, err)
+	testbed.Must(b, errors.Join(s.Restore(ctx, oldest.Versions[0].ID), s.Unlock(ctx)))
+	testbed.WantText(b, b.Object(key), `"serial":8`)
+	c.MustRun(b, "plan", "-detailed-exitcode", "-var=value=one")
 }
 
 func TestRestoreGoesOnWithoutTagsButNeverWithoutEncryption(t *testing.T) {
