@@ -121,23 +121,27 @@ var (
 	ErrDecrypts     = errors.New("its secrets would be stored in plain text")
 )
 
-// Check returns ErrOtherLineage or ErrDecrypts, if one applies.
+// Check returns an error that wraps whichever of ErrOtherLineage and ErrDecrypts apply, or nil.
 func (r Restoration) Check() error { return checkReplacement(r.Current, &r.Wanted) }
 
 // CheckUndo is Check for the restore that would undo this one. It needs a Current.
 func (r Restoration) CheckUndo() error { return checkReplacement(&r.Wanted, r.Current) }
 
-func checkReplacement(current, next *Snapshot) error {
+func checkReplacement(current, next *Snapshot) (err error) {
 	if current == nil {
 		return nil
 	}
-	if current.Encrypted && !next.Encrypted {
-		return fmt.Errorf("the current state is encrypted and this version is not, so %w", ErrDecrypts)
-	}
 	if current.Lineage != next.Lineage {
-		return fmt.Errorf("it has the lineage %q and the current state has %q, so %w", next.Lineage, current.Lineage, ErrOtherLineage)
+		err = fmt.Errorf("it has the lineage %q and the current state has %q, so %w", next.Lineage, current.Lineage, ErrOtherLineage)
 	}
-	return nil
+	if !current.Encrypted || next.Encrypted {
+		return err
+	}
+	decrypts := fmt.Errorf("the current state is encrypted and this version is not, so %w", ErrDecrypts)
+	if err == nil {
+		return decrypts
+	}
+	return fmt.Errorf("%w; also, %w", err, decrypts)
 }
 
 // Store replaces the state that the session has read by the Content, and keeps that state's encryption and tags.
