@@ -27,11 +27,15 @@ func TestEveryLockerConforms(t *testing.T) {
 // The next three use no proxy, which would hide that MinIO drops its connection after
 // a 412 or a 403.
 
-func TestTwoHundredFreshLockersEachLockAndUnlock(t *testing.T) {
+func TestManyFreshLockersEachLockAndUnlock(t *testing.T) {
 	t.Parallel()
 	p := newPlace(t)
 	s3Client, tableClient := p.S3.S3Client(t), p.DynamoDB.DynamoDBClient(t)
-	for i := range 200 {
+	lockers := 40
+	if testbed.Long {
+		lockers = 200
+	}
+	for i := range lockers {
 		hold, err := p.lockerWith(t, lockfileMode, s3Client, tableClient).Lock(t.Context(), key, lock.Request{})
 		if err == nil {
 			err = hold.Unlock(t.Context())

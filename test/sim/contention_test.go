@@ -91,6 +91,9 @@ func measure(t *testing.T, s server, m mode, clients, rounds int, queue bool) (l
 
 // These are the targets of BenchmarkQueue with a margin, in virtual time.
 func TestAQueueShortensTheLongestWaitAtLittleCost(t *testing.T) {
+	if !long {
+		t.Skip("plays 2,000 holds, so it needs the build tag long")
+	}
 	t.Parallel()
 	for _, m := range []mode{lockfileOnly, tableOnly, dual} {
 		t.Run(fmt.Sprint(m), func(t *testing.T) {

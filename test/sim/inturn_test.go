@@ -377,7 +377,7 @@ func TestNoLiveWaiterStarves(t *testing.T) {
 	t.Parallel()
 	const clients, rounds = 6, 30
 	faults := []fate{failsWith(faultTurnedAway), failsWith(faultFailed), failsWith(faultApplied), failsWith(faultReplyLost), landsAfter(300 * ms), landsAfter(3 * time.Second)}
-	for seed := range random(20) {
+	for seed := range random(sample(20)) {
 		d := seed.fork(1)
 		s := scenario{server: pick(&d, aws, minio), mode: pick(&d, lockfileOnly, tableOnly, dual), script: func(r *request) fate {
 			if d := r.job.roll(int64(seed), int64(r.verb)); r.place == atQueue && d.chance(0.1) {
@@ -385,7 +385,7 @@ func TestNoLiveWaiterStarves(t *testing.T) {
 			}
 			return fate{}
 		}}
-		w := simulate(t, s, true, func(w *world) {
+		w := simulate(t, s, *showTrace, func(w *world) {
 			w.inFlight.Go(func() {
 				for i := range 4 {
 					time.Sleep(d.between(time.Second, 8*time.Second))

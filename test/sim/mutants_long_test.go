@@ -13,6 +13,8 @@ import (
 	"testing"
 )
 
+func init() { long = true }
+
 // A build takes seconds, so one program has all the mutants. This variable names the one that is on.
 const mutantVariable = "STATELOCK_MUTANT"
 
@@ -71,7 +73,7 @@ func buildWithMutants(t *testing.T) string {
 		t.Fatal(err)
 	}
 	program := filepath.Join(dir, "mutants.exe")
-	build := exec.CommandContext(t.Context(), "go", "test", "-c", "-o", program, "-overlay", write("overlay.json", overlay), "-vet=off", ".")
+	build := exec.CommandContext(t.Context(), "go", "test", "-c", "-tags", "long", "-o", program, "-overlay", write("overlay.json", overlay), "-vet=off", ".")
 	if out, err := build.CombinedOutput(); err != nil {
 		t.Fatalf("a mutant no longer compiles: bring it up to date\n%s", out)
 	}

@@ -25,21 +25,21 @@ func TestConfirmReturnsALastingRefusalAtOnceAndCanSucceedLater(t *testing.T) {
 	for fault, want := range map[event]error{faultDenied: lock.ErrAccessDenied, faultExpired: lock.ErrAccessDenied, faultNoTable: lock.ErrNoTable} {
 		t.Run(string(fault), func(t *testing.T) {
 			inEverySetting(t, func(t *testing.T, s scenario) {
-				playSupervised(t, s, longestLease, nil, func(w *world, a, guest *job) {
-					ordinary := w.script
-					w.script = func(r *request) fate {
-						if r.place == s.mode[len(s.mode)-1] {
-							return failsWith(fault)
-						}
-						return fate{}
+				const mended = 3 * longestLease
+				s.script = func(r *request) fate {
+					if now := r.job.world.now(); r.place == s.mode[len(s.mode)-1] && now > time.Second && now < mended {
+						return failsWith(fault)
 					}
+					return fate{}
+				}
+				playSupervised(t, s, longestLease, nil, func(w *world, a, guest *job) {
 					w.sleepUntil(2 * time.Second)
 					w.expectPrompt(t, "Confirm", a.confirm, want)
 					w.expectPrompt(t, "the guest's Confirm", guest.confirm, want)
 					w.sleepUntil(2 * longestLease)
 					w.expectPrompt(t, "Confirm after the lapse", a.confirm, want)
 
-					w.script = ordinary
+					w.sleepUntil(mended)
 					expectLease(t, a, guest, true)
 				})
 			})

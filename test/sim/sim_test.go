@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"cmp"
 	"flag"
 	"fmt"
 	"maps"
@@ -13,16 +14,34 @@ import (
 	"time"
 )
 
-const defaultSeeds = 2000
+// fullSeeds is the size of a run that must reach every event in exercised, and catch every mutant.
+const fullSeeds = 2000
+
+// long is set by the build tag of that name.
+var long bool
+
+// sample returns the size of a sample: all of it with the build tag long, a fifth of it in an
+// ordinary run, and a twentieth with -short.
+func sample(full int) int {
+	switch {
+	case long:
+		return full
+	case testing.Short():
+		return max(full/20, 1)
+	}
+	return max(full/5, 1)
+}
+
+func seedCount() uint64 { return cmp.Or(*seeds, uint64(sample(fullSeeds))) }
 
 var (
-	seeds     = flag.Uint64("seeds", defaultSeeds, "how many seeds to run")
+	seeds     = flag.Uint64("seeds", 0, "how many seeds to run; by default 400, or 100 with -short, or 2000 with the build tag long")
 	firstSeed = flag.Uint64("first", 1, "the first seed")
 	showTrace = flag.Bool("trace", false, "print the trace of every seed")
 	only      = flag.String("promise", "", "fail only on a breach of this promise")
 )
 
-// exercised is the events that a run of the default size must reach, or it proves too
+// exercised is the events that a run of fullSeeds must reach, or it proves too
 // little, by the least number of seeds that must have each.
 var exercised = map[int][]event{
 	100: slices.Concat(networkFaults, []event{
@@ -79,7 +98,7 @@ func TestPromisesHoldUnderFaults(t *testing.T) {
 	)
 	for range runtime.GOMAXPROCS(0) {
 		workers.Go(func() {
-			for n := taken.Add(1); n <= *seeds && !failed.Load(); n = taken.Add(1) {
+			for n := taken.Add(1); n <= seedCount() && !failed.Load(); n = taken.Add(1) {
 				seed := *firstSeed + n - 1
 				w := playSeed(t, seed, *showTrace)
 				total.add(w)
@@ -96,10 +115,10 @@ func TestPromisesHoldUnderFaults(t *testing.T) {
 	if t.Failed() {
 		return
 	}
-	t.Logf("%d seeds from %d:\n%s", *seeds, *firstSeed, &total)
+	t.Logf("%d seeds from %d:\n%s", seedCount(), *firstSeed, &total)
 	for least, events := range exercised {
 		for _, e := range events {
-			if *seeds >= defaultSeeds && total.seeds[e] < least {
+			if seedCount() >= fullSeeds && total.seeds[e] < least {
 				t.Errorf("%q happened in %d seeds, want at least %d", e, total.seeds[e], least)
 			}
 		}
@@ -118,7 +137,7 @@ func (w *world) verdict() string {
 }
 
 func TestASeedReplaysExactly(t *testing.T) {
-	for seed := *firstSeed; seed < *firstSeed+max(*seeds/40, 1); seed++ {
+	for seed := *firstSeed; seed < *firstSeed+max(seedCount()/40, 1); seed++ {
 		first := strings.Split(playSeed(t, seed, true).trace(), "\n")
 		second := strings.Split(playSeed(t, seed, true).trace(), "\n")
 		// Both end in the only empty line, so one that is longer differs there.

@@ -14,13 +14,19 @@ import (
 
 // playSupervised has A take a supervised lock and a guest join it, and then plays on
 // from the first second. The script, unless nil, decides the fates of A's requests.
+// A script in the scenario decides everyone's instead.
 func playSupervised(t *testing.T, s scenario, lease time.Duration, script func(*request) fate, play func(w *world, a, guest *job)) {
 	t.Helper()
+	everyone := s.script
 	s.script = func(r *request) fate {
-		if script == nil || r.job.id != "A1" || r.job.world.calm.Load() {
-			return fate{}
+		switch {
+		case r.job.world.calm.Load():
+		case everyone != nil:
+			return everyone(r)
+		case script != nil && r.job.id == "A1":
+			return script(r)
 		}
-		return script(r)
+		return fate{}
 	}
 	playOutages(t, s, func(w *world) {
 		a := w.client("A", s.mode)

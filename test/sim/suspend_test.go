@@ -123,24 +123,26 @@ func TestALeaseCountsFromARestorationThatSeemedToFail(t *testing.T) {
 // A's lease has lapsed in an outage. Its read finds its record, B takes over and releases, and
 // only then does the write that removes the lease arrive, and create the key.
 func TestASuspensionThatRecreatesALockIsALoss(t *testing.T) {
-	sent := false
-	playSupervised(t, scenario{server: minio, mode: lockfileOnly}, longestLease, func(r *request) fate {
-		switch now := r.job.world.now(); {
-		case now > time.Second && now < 20*time.Second:
-			return failsWith(faultUnreachable)
-		case now >= 20*time.Second && r.verb == put && !sent:
-			sent = true
-			return fate{faultSlow, 4500 * ms, 4600 * ms}
-		}
-		return fate{}
-	}, func(w *world, a, guest *job) {
-		w.inFlight.Go(func() {
-			w.sleepUntil(20600 * ms)
-			w.succeed(t)
+	for _, delayed := range []fate{{faultSlow, 4500 * ms, 4600 * ms}, landsAfter(8 * time.Second)} {
+		sent := false
+		playSupervised(t, scenario{server: minio, mode: lockfileOnly}, longestLease, func(r *request) fate {
+			switch now := r.job.world.now(); {
+			case now > time.Second && now < 20*time.Second, sent && delayed.fault == faultLate && now < 30*time.Second:
+				return failsWith(faultUnreachable)
+			case now >= 20*time.Second && r.verb == put && !sent:
+				sent = true
+				return delayed
+			}
+			return fate{}
+		}, func(w *world, a, guest *job) {
+			w.inFlight.Go(func() {
+				w.sleepUntil(20600 * ms)
+				w.succeed(t)
+			})
+			expect(t, "SuspendLease", a.suspendLease(a.ctx), lock.ErrLost)
+			expect(t, "the guest's Confirm", guest.confirmWithin(5*time.Second), context.DeadlineExceeded)
 		})
-		expect(t, "SuspendLease", a.suspendLease(a.ctx), lock.ErrLost)
-		expect(t, "the guest's Confirm", guest.confirmWithin(5*time.Second), context.DeadlineExceeded)
-	})
+	}
 }
 
 // The write is in time by the holder's count. The guest has missed the renewals before it, and cannot tell.
