@@ -17,7 +17,7 @@ var version string
 func main() {
 	env := &cli.Env{Console: console.New(os.Stdin, os.Stdout, os.Stderr), Version: buildVersion()}
 	cmd, err := newRoot(env, wrap.Arguments(os.Args)).ExecuteContextC(env.UntilSignalled())
-	os.Exit(env.Finish(cmd, err))
+	os.Exit(wrap.ShimExitCode(os.Args, env.Finish(cmd, err)))
 }
 
 func buildVersion() string {

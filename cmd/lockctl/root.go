@@ -11,7 +11,6 @@ import (
 	"github.com/statelock/statelock/cmd/lockctl/internal/migrate"
 	recovercmd "github.com/statelock/statelock/cmd/lockctl/internal/recover"
 	"github.com/statelock/statelock/cmd/lockctl/internal/restore"
-	"github.com/statelock/statelock/cmd/lockctl/internal/run"
 	"github.com/statelock/statelock/cmd/lockctl/internal/setup"
 	"github.com/statelock/statelock/cmd/lockctl/internal/show"
 	"github.com/statelock/statelock/cmd/lockctl/internal/unlock"
@@ -42,7 +41,7 @@ Exit codes: 0 done, 1 failed, 2 wrong usage or no consent, 3 hazard found,
 	env.AddGlobalFlags(root)
 	addGroup(root, "See who holds a lock:", show.NewCommand(env), list.NewCommand(env))
 	addGroup(root, "Break a stuck lock:", unlock.NewCommand(env), unlock.NewForceCommand(env))
-	addGroup(root, "Hold a lock:", wrap.NewCommand(env), run.NewCommand(env), lock.NewCommand(env))
+	addGroup(root, "Hold a lock:", wrap.NewCommand(env), wrap.NewRunCommand(env), lock.NewCommand(env))
 	addGroup(root, "See who changed a state, and undo it:", history.NewCommand(env), restore.NewCommand(env))
 	addGroup(root, "Bring back what an apply could not save:", recovercmd.NewCommand(env))
 	addGroup(root, "Prepare and check a store:", setup.NewCommand(env), doctor.NewCommand(env))

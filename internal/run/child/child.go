@@ -8,8 +8,8 @@
 //	holder   Holds the lease and the fence, and calls Run. It outlives the front,
 //	         which CI runners kill first, so that Terraform can still save its state.
 //	keeper   Tells a signal that the whole group got from one that only the front got,
-//	         so that the command gets each once. It pauses the command while the front
-//	         or the holder is stopped, and stops it when the holder is killed.
+//	         so that the command gets each once. It stops the command when the holder
+//	         is killed.
 //	command
 //
 // On Windows there is only the holder, and the command is told to stop with Ctrl-Break.
@@ -42,23 +42,13 @@ type Command struct {
 	Grace  time.Duration    // from telling the command to stop until killing it
 	Notify func(msg string) // optional; explains a wait or a kill; not called after Run returns
 
-	// Client marks terraform or tofu, which gives up saving its state at a second
-	// signal. So it is not told to stop if it is stopping already.
+	// Client marks terraform or tofu, or a wrapper of one. A client saves its state at
+	// a first signal and gives up at a second, so it is passed only one.
 	Client bool
-	// Indirect marks a client that another lockctl's command has started. That lockctl
-	// signals it, and make or Terragrunt does so again, so only the first is passed on.
-	Indirect bool
-	// Unfenced is the lock of a client that nothing else keeps from the store. The client
-	// is paused while that lock is in doubt, and killed, with no SIGTERM, once it is lost.
-	Unfenced Lock
-}
-
-// A Lock is what an unfenced client runs under.
-type Lock interface {
-	// Confirm waits until the store has shown the lock to be ours. An error means that it is not.
-	Confirm(ctx context.Context) error
-	// TimeLeft is how long its lease may still be relied on.
-	TimeLeft() time.Duration
+	// Kill, if not nil, has the command and all that it started killed when it closes.
+	Kill <-chan struct{}
+	// Liveness is the path of a file from [NewLiveness], in which to record the client.
+	Liveness string
 }
 
 // Result says how a command ended.
@@ -66,6 +56,9 @@ type Result struct {
 	Status  int  // the exit status, or 128+N for signal N
 	Stopped bool // it was told to stop or killed, perhaps before it was started
 	Killed  bool // the command, or something that it started, was killed
+	// Aborted is set for a client that may have ended without saving what it did: it died
+	// of a signal or a crash, or gave up at a second signal.
+	Aborted bool
 }
 
 // Find reports whether name can be run. Its error is ErrNotFound or ErrNotExecutable.
@@ -78,7 +71,8 @@ func Find(name string) error {
 //
 // SIGINT, SIGTERM, SIGHUP and SIGQUIT reach the command once and do not end us.
 // After one of them Run also waits for what the command started, except for
-// daemons and for processes that ignore that signal.
+// daemons and for processes that ignore that signal. A client gets SIGTERM for SIGHUP,
+// which would kill it unsaved, and its wrappers get nothing until it has ended.
 //
 // When ctx ends or the front dies, the command and all that it started get SIGTERM,
 // and SIGKILL after Grace. Run returns when none of them is left. A client that
@@ -137,6 +131,10 @@ func startError(name string, cause error) error {
 	}
 	return fmt.Errorf("%q: %w: %w", name, ErrNotExecutable, cause)
 }
+
+// abortedBy judges a client by its own exit status, which is 0 or 1 when an apply ends in
+// good order, and by the number of signals that it had.
+func abortedBy(status, signals int) bool { return status > 1 || status == 1 && signals > 1 }
 
 func killNotice(grace time.Duration) string {
 	return fmt.Sprintf("the command did not stop within %s; killing it", grace)

@@ -94,7 +94,7 @@ func TestOneSignalArrivesOnce(t *testing.T) {
 					s.kill(sign*supervisor, sig)
 				}
 				s.expectOnce(sig)
-				s.expect("result {Status:" + result + " Stopped:false Killed:false} <nil>")
+				s.expect("result {Status:" + result + " Stopped:false Killed:false Aborted:false} <nil>")
 			})
 		}
 	}
@@ -143,7 +143,7 @@ func TestProvidersAreLeftToTerraform(t *testing.T) {
 			t.Errorf("%v ended the provider under its Terraform", sig)
 		}
 		s.expectOnce(syscall.SIGTERM)
-		s.expect("Killed:false} <nil>")
+		s.expect("Killed:false Aborted:false} <nil>")
 	}
 }
 
@@ -153,7 +153,7 @@ func TestLossTellsGrandchildrenToStopAndWaitsForThem(t *testing.T) {
 		s.value("counter")
 		s.kill(s.value("supervisor"), syscall.SIGUSR1)
 		s.expectOnce(syscall.SIGTERM)
-		s.expect("result {Status:143 Stopped:true Killed:false} <nil>")
+		s.expect("result {Status:143 Stopped:true Killed:false Aborted:false} <nil>")
 		if strings.Contains(s.String(), "went on") {
 			t.Errorf("the shell went on to its next command:\n%s", s)
 		}
@@ -166,7 +166,7 @@ func TestLossKillsWhatOutlastsTheGrace(t *testing.T) {
 		counter := s.value("counter")
 		s.kill(s.value("supervisor"), syscall.SIGUSR1)
 		s.expect("notice: the command did not stop within 200ms")
-		s.expect("result {Status:" + status + " Stopped:true Killed:true} <nil>")
+		s.expect("result {Status:" + status + " Stopped:true Killed:true Aborted:false} <nil>")
 		if _, alive := findProcess(counter); alive {
 			t.Errorf("%s: still runs", command)
 		}
@@ -199,13 +199,4 @@ func TestKillingTheKeeperStopsTheCommand(t *testing.T) {
 	if _, alive := findProcess(counter.pid); alive {
 		t.Error("Run returned while the command ran")
 	}
-}
-
-func TestCommandIsPausedWhileWeAreStopped(t *testing.T) {
-	s := withoutTerminal(t, `exec "$T" supervise 1m sh -c '"$T" count; true'`)
-	counter := s.value("counter")
-	s.kill(s.value("supervisor"), syscall.SIGSTOP)
-	s.expectStopped(counter, true)
-	s.kill(s.value("supervisor"), syscall.SIGCONT)
-	s.expectStopped(counter, false)
 }

@@ -20,3 +20,9 @@ func FrontDied() <-chan struct{} { return nil }
 func Become(ctx context.Context, c Command) (Result, error) {
 	return Run(context.WithoutCancel(ctx), c)
 }
+
+// NewLiveness fails, since only the keeper can tell whether a client has outlived its holder.
+func NewLiveness(string) (release func(), err error) { return nil, errors.ErrUnsupported }
+
+// Dead is never sure on this system.
+func Dead(string) bool { return false }

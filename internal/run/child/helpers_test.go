@@ -10,6 +10,7 @@ import (
 	"os"
 	"os/exec"
 	"os/signal"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strconv"
@@ -55,8 +56,6 @@ func count(options []string) int {
 	signal.Notify(signals, syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGQUIT, syscall.SIGUSR2)
 	for _, option := range options {
 		switch option {
-		case "no-suspend":
-			signal.Ignore(syscall.SIGTSTP)
 		case "own-group":
 			_ = syscall.Setpgid(0, 0)
 		case "prompt":
@@ -194,17 +193,15 @@ func (s *session) kill(pid int, sig syscall.Signal) {
 	}
 }
 
-// expectStopped looks at every thread where it can. The first may have stopped while
+// expectStopped looks at every thread, where /proc shows them. The first may have stopped while
 // another still waits in a read, and would take the next line typed for the shell.
 func (s *session) expectStopped(pid int, stopped bool) {
 	s.t.Helper()
 	s.until(fmt.Sprintf("process %d to have stopped=%t", pid, stopped), func() bool {
-		p, alive := findProcess(pid)
-		threads, _ := os.ReadDir(fmt.Sprintf("/proc/%d/task", pid))
-		return alive && p.stopped == stopped && !slices.ContainsFunc(threads, func(thread os.DirEntry) bool {
-			id, _ := strconv.Atoi(thread.Name())
-			t, alive := findProcess(id)
-			return alive && t.stopped != stopped
+		threads, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/stat", pid))
+		return !slices.ContainsFunc(threads, func(path string) bool {
+			stat, err := os.ReadFile(path)
+			return err == nil && strings.Contains(string(stat), ") T ") != stopped
 		})
 	})
 }

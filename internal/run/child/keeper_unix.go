@@ -25,11 +25,6 @@ const (
 	relayDelay = 250 * time.Millisecond
 	echoWindow = time.Second
 
-	// confirmationAge is how old the store's word can be when a permit is given on it.
-	confirmationAge = time.Second
-	// quietPause is how long a pause lasts before the user is told of it.
-	quietPause = 2 * time.Second
-
 	pollInterval = 100 * time.Millisecond
 )
 
@@ -47,10 +42,10 @@ func init() {
 	syscall.CloseOnExec(fd)
 	k := keeper{
 		link:           os.NewFile(uintptr(fd), "link"),
-		parent:         os.Getppid(),
 		keeperSettings: settings,
 		heard:          map[syscall.Signal]time.Time{},
 		due:            map[syscall.Signal]time.Time{},
+		told:           map[identity]bool{},
 	}
 	k.send(k.keep(os.Args[3], os.Args[4:]))
 	syscall.Exit(0)
@@ -60,43 +55,46 @@ func init() {
 type keeper struct {
 	keeperSettings
 	link   *os.File
-	parent int
 	family family
+	client clientTracker
 
 	heard     map[syscall.Signal]time.Time // when the whole group last got a signal
 	due       map[syscall.Signal]time.Time // when to pass on one that only Run got
 	interrupt syscall.Signal               // the latest of either kind
+	signals   int                          // how many of either kind there were
+	broadcast *broadcast                   // a signal that some members are still to get
+	told      map[identity]bool            // the members that the latest broadcast has reached
 	killAt    time.Time                    // set with result.Stopped
 
 	result Result
 
-	interruptedAt  time.Time // when the latest signal came
-	permitGiven    time.Time
-	toldToStop     bool
-	pauseExplained bool
-	stoppedHolder  bool // because the front is stopped
-
 	ended     bool // the command itself has ended
+	adopted   bool // some process lost its parent
 	explained bool // the user knows that we wait for the rest
 }
 
 func (k *keeper) keep(path string, args []string) report {
+	if k.Client {
+		// The client and its providers inherit this, and so outlive their terminal. Run
+		// hears of the hangup too, and has it passed on as SIGTERM.
+		signal.Ignore(syscall.SIGHUP)
+	}
 	interrupts := make(chan os.Signal, 8)
 	catchInterrupts(interrupts)
-	// Catching the stop signals keeps us awake through Ctrl-Z. Ignoring them would be inherited.
-	changes := make(chan os.Signal, 8)
-	signal.Notify(changes, syscall.SIGCHLD, syscall.SIGCONT, syscall.SIGTSTP, syscall.SIGTTIN, syscall.SIGTTOU)
+	exits := make(chan os.Signal, 1)
+	signal.Notify(exits, syscall.SIGCHLD)
 	orders := make(chan order)
 	go readOrders(k.link, orders)
 
 	defer guardTerminal()()
-	pid, err := syscall.ForkExec(path, args, &syscall.ProcAttr{Env: os.Environ(), Files: []uintptr{0, 1, 2}, Sys: becomeKeeper(lastResort(k.unfenced()))})
+	k.client.open(k.Liveness)
+	pid, err := syscall.ForkExec(path, args, &syscall.ProcAttr{Env: os.Environ(), Files: []uintptr{0, 1, 2}, Sys: becomeKeeper()})
 	if err != nil {
 		errno := syscall.EINVAL
 		errors.As(err, &errno)
 		return report{Failed: errno}
 	}
-	k.family = family{command: pid}
+	k.family = family{command: pid, clientFiles: map[string]bool{}}
 	k.send(report{Started: pid})
 	for len(interrupts) > 0 { // These may have come before the command was there.
 		k.due[number(<-interrupts)] = time.Now()
@@ -105,31 +103,39 @@ func (k *keeper) keep(path string, args []string) report {
 	poll := time.NewTicker(pollInterval)
 	defer poll.Stop()
 	for {
+		k.client.follow(&k.family)
 		select {
 		case sig := <-interrupts:
 			k.hear(number(sig))
 		case o, open := <-orders:
 			if !open {
-				// Run's process is dead. Nothing renews the lease, or can ask whose it is.
-				orders, o = nil, order{Stop: true, Kill: k.unfenced()}
+				orders, o = nil, order{Stop: true} // Run's process is dead.
 			}
 			k.obey(o)
-		case <-changes:
-			k.family.allPaused = false
+		case <-exits:
 		case <-poll.C:
 		}
 		k.reap()
 		if len(interrupts) > 0 {
 			continue
 		}
-		k.followFront()
-		k.pauseOrResume()
+		if !adoptsOrphans {
+			k.family.members() // Learn of each process while its parent lives.
+		}
 		k.relay()
-		k.tellToStop()
 		if k.finished() {
+			k.result.Aborted = k.Client && k.aborted()
+			k.client.close(k.result.Killed)
 			return report{Ended: &k.result}
 		}
 	}
+}
+
+// aborted reports whether the client may have died before it had saved. A wrapper may hide
+// its status, but a client that ends in good order leaves no provider or provisioner behind.
+func (k *keeper) aborted() bool {
+	hidden := k.result.Status == 1 && k.client.seen.pid != k.family.command
+	return abortedBy(k.result.Status, k.signals) || hidden && (k.adopted || len(k.family.members()) > 0)
 }
 
 func readOrders(link *os.File, orders chan<- order) {
@@ -149,56 +155,49 @@ func (k *keeper) send(r report) {
 
 // hear notes a signal that came to the whole process group.
 func (k *keeper) hear(sig syscall.Signal) {
-	k.interruptedAt = time.Now()
+	keepPipesOpen()
 	repeated := time.Since(k.heard[sig]) < relayDelay
 	k.interrupt, k.heard[sig] = sig, time.Now()
+	k.signals++
 	delete(k.due, sig)
+	if k.Client {
+		clear(k.due)
+	}
 	if group, err := syscall.Getpgid(k.family.command); err == nil && group != syscall.Getpgrp() && !k.ended && !repeated {
 		_ = syscall.Kill(k.family.command, sig) // It has left the group.
 	}
 }
 
 func (k *keeper) obey(o order) {
-	switch sig := o.Signal; {
+	sig := o.Signal
+	if k.Client && sig == syscall.SIGHUP {
+		sig = syscall.SIGTERM
+	}
+	switch {
 	case o.Kill:
-		k.result.Stopped, k.result.Killed, k.killAt, k.toldToStop = true, true, time.Now(), true
+		k.result.Stopped, k.result.Killed, k.killAt = true, true, time.Now()
 	case o.Stop && !k.result.Stopped:
 		k.result.Stopped, k.killAt = true, time.Now().Add(k.Grace)
-		keepPipesOpen()
-	case !o.Permit.IsZero():
-		k.Permit, k.permitGiven, k.pauseExplained = o.Permit, o.At, false
-	case sig == 0 || k.Client && k.toldToStop || k.Indirect && k.interrupt != 0:
+		if k.Client {
+			clear(k.due)
+		}
+		k.beginBroadcast(syscall.SIGTERM, true)
+	case sig == 0 || k.Client && sig != syscall.SIGQUIT && k.signals+len(k.due) > 0:
 	case k.due[sig].IsZero() && o.At.Sub(k.heard[sig]) > echoWindow:
-		k.interruptedAt, k.due[sig] = time.Now(), time.Now().Add(relayDelay)
+		k.due[sig] = time.Now().Add(relayDelay)
 	}
 }
 
-// relay passes on the signals that only Run got. One may be the news of a loss, from
-// a lockctl further up, so an unfenced client gets it only after newer word from the store.
+// relay passes on the signals that only Run got.
 func (k *keeper) relay() {
 	for sig, at := range k.due {
-		if k.unfenced() && !k.ended && (k.lapsed() || k.permitGiven.Before(at.Add(confirmationAge))) {
-			continue
-		}
 		if !time.Now().Before(at) {
 			delete(k.due, sig)
+			k.beginBroadcast(sig, false)
 			k.interrupt = sig
-			k.family.interrupt(sig)
 		}
 	}
-}
-
-// tellToStop acts on an order to stop, once that is safe.
-func (k *keeper) tellToStop() {
-	if !k.result.Stopped || k.toldToStop || k.lapsed() {
-		return
-	}
-	k.toldToStop = true
-	stopping := k.interrupt != 0
-	if k.Client {
-		clear(k.due)
-	}
-	k.family.terminate(func(p process) bool { return stopping && (k.Client || p.front) })
+	k.continueBroadcast()
 }
 
 // reap collects the command, and the orphans that we have adopted.
@@ -209,6 +208,7 @@ func (k *keeper) reap() {
 		if err != nil || pid <= 0 {
 			return
 		}
+		k.adopted = k.adopted || pid != k.family.command
 		if pid == k.family.command && !k.ended {
 			k.ended, k.result.Status = true, exitStatus(status)
 			if status.Signaled() && k.interrupt == 0 {
@@ -244,8 +244,8 @@ func (k *keeper) finishStopping() bool {
 		return k.ended
 	}
 	if time.Now().Before(k.killAt) {
-		if k.toldToStop && (k.ended || !k.Client) {
-			k.family.terminateOrphans(members)
+		if k.broadcast == nil && (k.ended || !k.Client) {
+			k.terminateOrphans(members)
 		}
 		return false
 	}

@@ -15,19 +15,32 @@ const (
 
 func ownExecutable() (string, error) { return os.Executable() }
 
-func becomeKeeper(syscall.Signal) *syscall.SysProcAttr { return nil }
+func becomeKeeper() *syscall.SysProcAttr { return nil }
 
 func keepPipesOpen() {}
 
 func showAs(string) {}
 
+func outputSocket(int) string { return "" }
+
 // programName returns a process's argv[0], or "".
 func programName(pid int) string {
+	_, name := programOf(pid)
+	return name
+}
+
+// programFile returns the path of the file that a process runs, or "".
+func programFile(pid int) string {
+	file, _ := programOf(pid)
+	return file
+}
+
+func programOf(pid int) (file, name string) {
 	// The answer is a count of four bytes, the program's path, padding, and the arguments.
 	args, _ := unix.SysctlRaw("kern.procargs2", pid)
-	_, rest, _ := strings.Cut(string(args[min(4, len(args)):]), "\x00")
-	name, _, _ := strings.Cut(strings.TrimLeft(rest, "\x00"), "\x00")
-	return name
+	file, rest, _ := strings.Cut(string(args[min(4, len(args)):]), "\x00")
+	name, _, _ = strings.Cut(strings.TrimLeft(rest, "\x00"), "\x00")
+	return file, name
 }
 
 func listProcesses() []process {
@@ -50,13 +63,12 @@ func findProcess(pid int) (p process, alive bool) {
 }
 
 func fromKernel(info *unix.KinfoProc) (p process, alive bool) {
-	const stopped, zombie = 4, 5 // SSTOP and SZOMB in sys/proc.h
+	const zombie = 5 // SZOMB in sys/proc.h
 	return process{
 		identity: identity{pid: int(info.Proc.P_pid), start: info.Proc.P_starttime.Nano()},
 		parent:   int(info.Eproc.Ppid),
 		group:    int(info.Eproc.Pgid),
 		name:     unix.ByteSliceToString(info.Proc.P_comm[:]),
-		stopped:  info.Proc.P_stat == stopped,
 		ignored:  uint64(info.Proc.P_sigignore),
 	}, info.Proc.P_stat != zombie
 }

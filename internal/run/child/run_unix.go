@@ -14,21 +14,11 @@ import (
 	"time"
 )
 
-const (
-	// longestPermit is how long an unfenced client runs on without word from the store.
-	longestPermit = 3 * time.Second
-	// permitInterval is how often its permit is renewed.
-	permitInterval = 200 * time.Millisecond
-)
-
 // keeperSettings are what the keeper is started with.
 type keeperSettings struct {
 	Grace    time.Duration
-	Front    int  `json:",omitempty"` // its process ID
-	Client   bool `json:",omitempty"`
-	Indirect bool `json:",omitempty"`
-	// Permit is set for an unfenced client, which may run until then.
-	Permit time.Time `json:",omitzero"`
+	Client   bool   `json:",omitempty"`
+	Liveness string `json:",omitempty"`
 }
 
 // order is a message from Run to the keeper. At and one other field are set.
@@ -37,7 +27,6 @@ type order struct {
 	Signal syscall.Signal `json:",omitempty"` // one that Run received
 	Stop   bool           `json:",omitempty"`
 	Kill   bool           `json:",omitempty"`
-	Permit time.Time      `json:",omitzero"`
 }
 
 // report is a message from the keeper to Run. One field is set.
@@ -70,10 +59,7 @@ func run(ctx context.Context, path string, c Command) (Result, error) {
 
 	running, ended := context.WithCancel(context.WithoutCancel(ctx))
 	defer ended()
-	go sendOrders(running, link, interrupts, ctx.Done())
-	if c.Unfenced != nil {
-		go sendPermits(running, link, c.Unfenced)
-	}
+	go sendOrders(running, link, c, interrupts, ctx.Done())
 
 	var pid int
 	for reports := json.NewDecoder(link); ; {
@@ -97,7 +83,7 @@ func run(ctx context.Context, path string, c Command) (Result, error) {
 }
 
 // sendOrders runs apart from Notify, which may block on a full pipe.
-func sendOrders(running context.Context, link *os.File, interrupts <-chan os.Signal, stop <-chan struct{}) {
+func sendOrders(running context.Context, link *os.File, c Command, interrupts <-chan os.Signal, stop <-chan struct{}) {
 	for frontDied := FrontDied(); ; {
 		select {
 		case <-running.Done():
@@ -108,27 +94,13 @@ func sendOrders(running context.Context, link *os.File, interrupts <-chan os.Sig
 		case <-frontDied:
 			frontDied = nil
 			order{At: time.Now(), Stop: true}.send(link)
+		case <-c.Kill:
+			c.Kill = nil
+			order{At: time.Now(), Kill: true}.send(link)
 		case sig := <-interrupts:
 			order{At: time.Now(), Signal: number(sig)}.send(link)
 		}
 	}
-}
-
-// sendPermits lets an unfenced client run for as long as the store confirms its lock.
-func sendPermits(running context.Context, link *os.File, lock Lock) {
-	for lock.Confirm(running) == nil && running.Err() == nil {
-		permitUnder(lock).send(link)
-		time.Sleep(permitInterval)
-	}
-	if running.Err() == nil {
-		order{At: time.Now(), Kill: true}.send(link)
-	}
-}
-
-// permitUnder reads the clock first, so that a freeze in between shortens the permit.
-func permitUnder(lock Lock) order {
-	now := time.Now()
-	return order{At: now, Permit: now.Add(min(lock.TimeLeft(), longestPermit))}
 }
 
 func (o order) send(link *os.File) {
@@ -154,11 +126,7 @@ func startKeeper(path string, c Command) (*exec.Cmd, *os.File, error) {
 	defer func() { _ = syscall.Close(ends[1]) }()
 	link := os.NewFile(uintptr(ends[0]), "keeper")
 
-	settings := keeperSettings{Grace: c.Grace, Front: frontID, Client: c.Client, Indirect: c.Indirect}
-	if c.Unfenced != nil {
-		settings.Permit = permitUnder(c.Unfenced).Permit
-	}
-	encoded, _ := json.Marshal(settings) // It has only numbers and a time of today.
+	encoded, _ := json.Marshal(keeperSettings{Grace: c.Grace, Client: c.Client, Liveness: c.Liveness}) // It has only plain values.
 	keeper := &exec.Cmd{
 		Path:  self,
 		Args:  append([]string{keeperName, strconv.Itoa(ends[1]), string(encoded), path}, c.Args...),
@@ -174,13 +142,13 @@ func startKeeper(path string, c Command) (*exec.Cmd, *os.File, error) {
 
 // withoutKeeper ends a run whose keeper died, after it had started pid or with pid 0 before.
 func withoutKeeper(ctx context.Context, keeper *os.ProcessState, pid int, c Command) (Result, error) {
-	result := Result{Stopped: ctx.Err() != nil}
+	result := Result{Stopped: ctx.Err() != nil, Aborted: c.Client && pid != 0}
 	if status, ok := keeper.Sys().(syscall.WaitStatus); ok && pid == 0 && status.Signaled() && status.Signal() != syscall.SIGKILL {
 		result.Status = exitStatus(status) // Interrupted while it was starting.
 		return result, nil
 	}
 	if !signalsOrphanedCommand && pid != 0 {
-		_ = syscall.Kill(pid, lastResort(c.Unfenced != nil))
+		_ = syscall.Kill(pid, syscall.SIGTERM)
 	}
 	for deadline := time.Now().Add(c.Grace); pid != 0; time.Sleep(pollInterval) {
 		if _, alive := findProcess(pid); !alive {
@@ -192,14 +160,6 @@ func withoutKeeper(ctx context.Context, keeper *os.ProcessState, pid int, c Comm
 		}
 	}
 	return result, fmt.Errorf("the command's keeper died (%s); the command has ended, but what it started may still run", keeper)
-}
-
-// lastResort is the signal for a command that has lost its keeper.
-func lastResort(unfenced bool) syscall.Signal {
-	if unfenced {
-		return syscall.SIGKILL
-	}
-	return syscall.SIGTERM
 }
 
 func exitStatus(status syscall.WaitStatus) int {

@@ -47,22 +47,20 @@ func run(ctx context.Context, path string, c Command) (Result, error) {
 		close(exited)
 	}()
 
-	running, ended := context.WithCancel(context.WithoutCancel(ctx))
-	defer ended()
-	inDoubt := watchUnfenced(running, c.Unfenced)
-
 	var result Result
+	var signals int
 	var graceOver, poll <-chan time.Time
 	for lost := ctx.Done(); exited != nil || result.Stopped && hasProcesses(job); {
 		select {
 		case <-interrupts:
+			signals++
 			_ = windows.GenerateConsoleCtrlEvent(windows.CTRL_BREAK_EVENT, group)
 		case <-lost:
 			lost, result.Stopped = nil, true
 			graceOver, poll = time.After(c.Grace), time.Tick(100*time.Millisecond)
 			_ = windows.GenerateConsoleCtrlEvent(windows.CTRL_BREAK_EVENT, group)
-		case <-inDoubt:
-			inDoubt, result.Stopped, result.Killed = nil, true, true
+		case <-c.Kill:
+			c.Kill, result.Stopped, result.Killed = nil, true, true
 			poll = time.Tick(100 * time.Millisecond)
 			_ = windows.TerminateJobObject(job, 128+uint32(syscall.SIGKILL))
 			_ = cmd.Process.Kill()
@@ -76,28 +74,8 @@ func run(ctx context.Context, path string, c Command) (Result, error) {
 		case <-poll:
 		}
 	}
+	result.Aborted = c.Client && abortedBy(result.Status, signals)
 	return result, nil
-}
-
-// watchUnfenced returns a channel that closes when the lock is lost or its lease runs
-// out. Windows cannot pause the client, so that is when it must be killed.
-func watchUnfenced(running context.Context, lock Lock) <-chan struct{} {
-	if lock == nil {
-		return nil
-	}
-	inDoubt := make(chan struct{})
-	go func() {
-		for ; running.Err() == nil; time.Sleep(200 * time.Millisecond) {
-			ctx, cancel := context.WithTimeout(running, lock.TimeLeft())
-			err := lock.Confirm(ctx)
-			cancel()
-			if err != nil && running.Err() == nil {
-				close(inDoubt)
-				return
-			}
-		}
-	}()
-	return inDoubt
 }
 
 func hasProcesses(job windows.Handle) bool {

@@ -19,7 +19,6 @@ var settings = map[string]string{
 	"in a pipeline": `"$T" supervise 1m "$T" count prompt | cat`,
 	"in a script":   `bash -c '"$T" supervise 1m "$T" count prompt; true'`,
 	"over a script": `"$T" supervise 1m bash -c '"$T" count prompt; true'`,
-	"unsuspendable": `"$T" supervise 1m "$T" count prompt no-suspend`,
 }
 
 func TestPromptWorksAndCtrlCArrivesOnce(t *testing.T) {
@@ -32,7 +31,7 @@ func TestPromptWorksAndCtrlCArrivesOnce(t *testing.T) {
 			s.expect("read <yes>")
 			s.press(ctrlC)
 			s.expectOnce(syscall.SIGINT)
-			s.expect("Stopped:false Killed:false} <nil>")
+			s.expect("Stopped:false Killed:false Aborted:false} <nil>")
 			s.expectWorkingShell()
 		})
 	}

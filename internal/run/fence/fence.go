@@ -14,6 +14,7 @@ import (
 	"context"
 	"crypto/rand"
 	"crypto/subtle"
+	"crypto/tls"
 	"encoding/base64"
 	"fmt"
 	"html"
@@ -22,6 +23,7 @@ import (
 	"net"
 	"net/http"
 	"net/url"
+	"sync"
 	"time"
 
 	"golang.org/x/net/http/httpproxy"
@@ -29,13 +31,14 @@ import (
 
 const (
 	user = "lockctl"
-	// lostText is the status text of a refusal, which the client shows to its user.
-	lostText = "lockctl has shut this run out because its lock was lost"
+	// These are the status texts of refusals, which the client shows to its user.
+	lostText        = "lockctl has shut this run out because its lock was lost"
+	unconfirmedText = "lockctl has shut this run out because its lock cannot be confirmed"
 )
 
 // A Lock is what a fence asks before each chunk.
 type Lock interface {
-	// Confirm waits until the lock is known to be ours.
+	// Confirm waits until the lock is known to be ours, but not through a refusal that will not pass.
 	Confirm(ctx context.Context) error
 	// TimeLeft is zero or less while the lock's lease may have lapsed. It does not wait.
 	TimeLeft() time.Duration
@@ -49,6 +52,14 @@ type Options struct {
 	Stores Stores
 	// Proxies are the user's own settings.
 	Proxies httpproxy.Config
+	// TLS is how the client checks certificates. It is used for a proxy that is reached by HTTPS.
+	TLS *tls.Config
+	// Say, if set, is told once of each host that cannot be reached, and of a lock that cannot be confirmed.
+	Say func(message string)
+	// Reached, if set, is called before a connection to one of Bucket passes, which proves that the
+	// client uses the fence. Bucket is the part of Stores where the state is.
+	Reached func()
+	Bucket  Stores
 	// Dial makes onward connections. The default is the system's dialer.
 	Dial func(ctx context.Context, network, address string) (net.Conn, error)
 }
@@ -64,6 +75,10 @@ type Fence struct {
 	// running ends with Close, and open also when the lock does.
 	running, open context.Context
 	stop          context.CancelFunc
+
+	patience patience
+	// said has the subjects that Say has been told of.
+	said sync.Map
 }
 
 // Start listens on a loopback port.
@@ -71,6 +86,9 @@ func Start(opts Options) (*Fence, error) {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
 		return nil, fmt.Errorf("start the fence: %w", err)
+	}
+	if opts.Say == nil {
+		opts.Say = func(string) {}
 	}
 	if opts.Dial == nil {
 		opts.Dial = (&net.Dialer{Timeout: 30 * time.Second}).DialContext
@@ -106,8 +124,7 @@ func (f *Fence) serve(w http.ResponseWriter, r *http.Request) {
 		w.WriteHeader(http.StatusProxyAuthRequired)
 	case target.Host == "":
 		w.WriteHeader(http.StatusBadRequest)
-	case guarded && f.confirm(r.Context()) != nil:
-		refuse(w, http.StatusForbidden, lostText)
+	case guarded && !f.admit(w, r, target):
 	case r.Method == http.MethodConnect:
 		f.tunnel(w, r, target, guarded)
 	case guarded:
@@ -117,12 +134,27 @@ func (f *Fence) serve(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
-// confirm returns nil if bytes may go to a store now.
-func (f *Fence) confirm(ctx context.Context) error {
-	if err := f.Lock.Confirm(ctx); err != nil {
-		return err
+// admit reports whether a new request may go to a store, and otherwise refuses it.
+func (f *Fence) admit(w http.ResponseWriter, r *http.Request, target *url.URL) bool {
+	if f.Reached != nil && f.Bucket.contain(target) {
+		f.Reached()
 	}
-	return f.open.Err()
+	switch err := f.confirm(r.Context()); {
+	case err == nil:
+		return true
+	case f.shut():
+		refuse(w, http.StatusForbidden, lostText)
+	case r.Context().Err() == nil:
+		f.sayOnce("", "the client is kept from its state: "+err.Error())
+		refuse(w, http.StatusForbidden, unconfirmedText)
+	}
+	return false
+}
+
+func (f *Fence) sayOnce(subject, message string) {
+	if _, said := f.said.LoadOrStore(subject, true); !said {
+		f.Say(message)
+	}
 }
 
 // shut reports whether the stores are closed for good. Confirm can return the lock's end

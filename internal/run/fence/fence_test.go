@@ -3,6 +3,7 @@ package fence_test
 import (
 	"bytes"
 	"encoding/base64"
+	"errors"
 	"io"
 	"log"
 	"net/http"
@@ -55,7 +56,7 @@ func TestNoPasswordIsInAnAnswerALogOrAnOnwardRequest(t *testing.T) {
 
 	show(tr.send("CONNECT store.test:443", "Host: store.test"))
 	showAll(tr.request(http.MethodConnect, "store.test:443"))
-	showAll(tr.request(http.MethodGet, "http://down.test/"))
+	tr.request(http.MethodGet, "http://down.test/").wantReset()
 	cutShort := tr.request(http.MethodGet, "http://other.test/")
 	server := tr.accept("other.test:80")
 	show(server)
@@ -65,6 +66,7 @@ func TestNoPasswordIsInAnAnswerALogOrAnOnwardRequest(t *testing.T) {
 	tr.lock.lose()
 	showAll(tr.request(http.MethodConnect, "store.test:443"))
 
+	shown.WriteString(tr.said())
 	testbed.WantText(t, shown.String(), "407", "could not reach store.test:443", "could not reach down.test", "GET / ", lostStatus)
 	password, _ := tr.proxy.User.Password()
 	for _, secret := range []string{password, basic(tr.proxy.User), "users-secret", base64.StdEncoding.EncodeToString([]byte("me:users-secret"))} {
@@ -107,6 +109,36 @@ func TestARefusalSaysWhyInItsStatusTextAndAsAnS3Error(t *testing.T) {
 func TestAHostThatCannotBeReachedIsNamedInOneLine(t *testing.T) {
 	head := directTrial(t).request(http.MethodConnect, "down.test:443").head()
 	testbed.WantText(t, head[0], "502 lockctl could not reach down.test:443", "connection refused", "X-Injected")
+}
+
+func TestEachHostThatCannotBeReachedIsReportedOnceAndGivesNoAnswer(t *testing.T) {
+	tr := directTrial(t)
+	for range 2 {
+		tr.request(http.MethodGet, "http://down.test:81/").wantReset()
+		tr.request(http.MethodConnect, "down.test:443").head()
+	}
+	for _, host := range []string{"down.test:81", "down.test:443"} {
+		testbed.Equal(t, "the reports of "+host, strings.Count(tr.said(), "could not reach "+host), 1)
+	}
+}
+
+func TestARequestIsRefusedWhileTheLockCannotBeConfirmed(t *testing.T) {
+	for name, trouble := range map[string]func(*trial){
+		"a lasting refusal":        func(tr *trial) { tr.lock.locked(func() { tr.lock.refusal = errors.New("denied") }) },
+		"an outage after a signal": func(tr *trial) { tr.lock.doubt(); tr.Hurry() },
+	} {
+		t.Run(name, func(t *testing.T) {
+			tr := directTrial(t)
+			trouble(tr)
+			tr.request(http.MethodConnect, "store.test:443").wantStatus("403 lockctl has shut this run out because its lock cannot be confirmed")
+			tr.wantNoDial()
+			testbed.WantText(t, tr.said(), "kept from its state")
+
+			tr.lock.locked(func() { tr.lock.refusal = nil })
+			tr.lock.doubt()()
+			wantPassage(tr.tunnel("store.test:443"))
+		})
+	}
 }
 
 func TestANewConnectionWaitsUntilTheLockIsConfirmed(t *testing.T) {

@@ -14,6 +14,7 @@ func (f *Fence) forwarder(dial dialer) http.Handler {
 		DialContext:        dial,
 		Proxy:              func(r *http.Request) (*url.URL, error) { return f.onwardProxy(r.URL) },
 		DisableCompression: true,
+		TLSClientConfig:    f.proxyTLS(),
 		// Shorter than any store's, so that none closes a connection under a request.
 		IdleConnTimeout: 3 * time.Second,
 	}
@@ -29,7 +30,7 @@ func (f *Fence) forwarder(dial dialer) http.Handler {
 				}
 			}
 		},
-		ErrorHandler: func(w http.ResponseWriter, r *http.Request, err error) { f.explain(w, r.URL, err) },
+		ErrorHandler: func(w http.ResponseWriter, r *http.Request, err error) { f.explain(w, r, r.URL, err) },
 		ErrorLog:     silent,
 	}
 }

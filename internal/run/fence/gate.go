@@ -69,7 +69,7 @@ func (g *gated) lapsed() bool {
 	}
 	ctx, cancel := context.WithTimeout(g.alive, lapseGrace)
 	defer cancel()
-	return g.fence.confirm(ctx) != nil
+	return g.fence.Lock.Confirm(ctx) != nil
 }
 
 func (g *gated) Read(p []byte) (int, error) {

@@ -39,6 +39,7 @@ type fakeLock struct {
 	settled chan struct{}
 	left    time.Duration
 	waiting int
+	refusal error
 }
 
 func newLock(t *testing.T) *fakeLock {
@@ -73,8 +74,12 @@ func (l *fakeLock) awaitQuestion(t *testing.T) {
 
 func (l *fakeLock) Confirm(ctx context.Context) error {
 	var settled chan struct{}
-	l.locked(func() { settled = l.settled; l.waiting++ })
+	var refusal error
+	l.locked(func() { settled, refusal = l.settled, l.refusal; l.waiting++ })
 	defer l.locked(func() { l.waiting-- })
+	if refusal != nil {
+		return refusal
+	}
 	select {
 	case <-settled:
 	case <-l.ctx.Done():
@@ -99,6 +104,15 @@ type trial struct {
 	// proxy is the fence's address, with its password.
 	proxy  *url.URL
 	dialed chan onward
+	// messages is guarded by the lock's mutex.
+	messages string
+}
+
+func (tr *trial) say(message string) { tr.lock.locked(func() { tr.messages += message + "\n" }) }
+
+func (tr *trial) said() (messages string) {
+	tr.lock.locked(func() { messages = tr.messages })
+	return messages
 }
 
 // An onward is the far end of a connection that the fence made to an address.
@@ -113,7 +127,7 @@ func newTrial(t *testing.T, stores fence.Stores, proxies httpproxy.Config) *tria
 	t.Helper()
 	tr := &trial{T: t, lock: newLock(t), dialed: make(chan onward, 100)}
 	var err error
-	tr.Fence, err = fence.Start(fence.Options{Lock: tr.lock, Stores: stores, Proxies: proxies, Dial: tr.dial})
+	tr.Fence, err = fence.Start(fence.Options{Lock: tr.lock, Stores: stores, Proxies: proxies, Dial: tr.dial, Say: tr.say})
 	testbed.Must(t, err)
 	t.Cleanup(tr.Close)
 	tr.proxy, err = url.Parse(tr.variables()["HTTPS_PROXY"])

@@ -35,7 +35,7 @@ func (f *Fence) tunnel(w http.ResponseWriter, r *http.Request, target *url.URL, 
 	}
 	onward, err := f.connect(r.Context(), dial, target)
 	if err != nil {
-		f.explain(w, target, err)
+		f.explain(w, r, target, err)
 		return
 	}
 	defer onward.Close()
@@ -72,13 +72,30 @@ func pass(to, from net.Conn) {
 	closeWrite(to)
 }
 
-// explain tells the client why its target could not be reached.
-func (f *Fence) explain(w http.ResponseWriter, target *url.URL, err error) {
+// explain tells the client, and the user, that the target could not be reached. Over plain
+// HTTP it breaks the connection, since a client would take a 502 for the target's answer.
+func (f *Fence) explain(w http.ResponseWriter, r *http.Request, target *url.URL, err error) {
 	if f.shut() && f.Stores.contain(target) {
 		refuse(w, http.StatusForbidden, lostText)
 		return
 	}
-	refuse(w, http.StatusBadGateway, text.Escape(fmt.Sprintf("lockctl could not reach %s: %v", target.Host, err)))
+	reason := fmt.Sprintf("could not reach %s: %v", target.Host, err)
+	if r.Context().Err() == nil {
+		f.sayOnce(target.Host, "the fence "+reason)
+	}
+	if r.Method == http.MethodConnect {
+		refuse(w, http.StatusBadGateway, "lockctl "+text.Escape(reason))
+	} else if conn, _, err := http.NewResponseController(w).Hijack(); err == nil {
+		reset(conn)
+	}
+}
+
+// proxyTLS trusts what the client trusts. It leaves out HTTP/2, in which a proxy is asked in another way.
+func (f *Fence) proxyTLS() *tls.Config {
+	if f.TLS == nil {
+		return &tls.Config{}
+	}
+	return &tls.Config{RootCAs: f.TLS.RootCAs, InsecureSkipVerify: f.TLS.InsecureSkipVerify}
 }
 
 // connect reaches target, through the user's proxy if there is one for it.
@@ -101,7 +118,9 @@ func (f *Fence) connect(ctx context.Context, dial dialer, target *url.URL) (net.
 		return nil, err
 	}
 	if via.Scheme == "https" {
-		conn = tls.Client(conn, &tls.Config{ServerName: via.Hostname()})
+		config := f.proxyTLS()
+		config.ServerName = via.Hostname()
+		conn = tls.Client(conn, config)
 	}
 	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
 	tunnel, err := askForTunnel(conn, via, hostAndPort(target))

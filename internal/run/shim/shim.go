@@ -26,11 +26,12 @@ func isShim(path string) bool {
 }
 
 // clientsOnPath returns the names by which PATH has a client, such as terraform1.5.7.
-func clientsOnPath() (names []string) {
+func clientsOnPath(skipShims bool) (names []string) {
 	for _, dir := range filepath.SplitList(os.Getenv("PATH")) {
 		entries, _ := os.ReadDir(dir) // PATH often names directories that are not there.
 		for _, entry := range entries {
-			if name := entry.Name(); tfargs.ClientOf(name) != "" && !slices.Contains(names, name) && isProgram(filepath.Join(dir, name)) {
+			name := entry.Name()
+			if path := filepath.Join(dir, name); tfargs.ClientOf(name) != "" && !slices.Contains(names, name) && isProgram(path) && (!skipShims || !isShim(path)) {
 				names = append(names, name)
 			}
 		}
@@ -43,14 +44,17 @@ func isProgram(path string) bool {
 	return err == nil
 }
 
-// Install writes lasting shims into dir: terraform, tofu, and each other name by which
-// PATH has a client. It returns their paths. It replaces earlier shims, and writes
-// nothing if any other file is in the way.
+// Install writes a lasting shim into dir for each name by which PATH has a client, and returns
+// their paths. A shim with no client behind it would mislead programs that look for one. It
+// replaces earlier shims, and writes nothing if any other file is in the way.
 func Install(dir string) ([]string, error) {
-	names := append(clientsOnPath(), "terraform"+programSuffix, "tofu"+programSuffix)
+	names := clientsOnPath(true)
+	if len(names) == 0 {
+		return nil, errors.New("PATH has no terraform or tofu to write a shim for; install the client first")
+	}
 	slices.Sort(names)
 	var paths []string
-	for _, name := range slices.Compact(names) {
+	for _, name := range names {
 		path := filepath.Join(dir, name)
 		if _, err := os.Stat(path); !errors.Is(err, fs.ErrNotExist) && !isShim(path) {
 			return nil, fmt.Errorf("%s is in the way, and is not a shim; give the shims a directory of their own", path)

@@ -28,7 +28,7 @@ func Intercept(dir string, command []string) (env, intercepted []string, err err
 	if strings.ContainsRune(bin, os.PathListSeparator) {
 		return nil, nil, fmt.Errorf("PATH cannot name %q", dir)
 	}
-	failures, clients := []error{os.Mkdir(bin, 0o700)}, clientsOnPath()
+	failures, clients := []error{os.Mkdir(bin, 0o700)}, clientsOnPath(false)
 	for _, name := range clients {
 		failures = append(failures, link(self, filepath.Join(bin, name)))
 	}

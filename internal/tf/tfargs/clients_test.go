@@ -91,7 +91,7 @@ func TestRewrittenCommandsPassALockThatStopsTheOriginals(t *testing.T) {
 			if inv.OtherState != "" {
 				t.Errorf("%s: OtherState = %q", line, inv.OtherState)
 			}
-			c.MustRun(t, inv.WithoutLocking()[1:]...)
+			c.MustRun(t, argsOf(inv.WithoutLocking())[1:]...)
 		}
 		c.MustRun(t, "state", "rm", "-state=moved", "terraform_data.b") // It locks the file alone.
 	})

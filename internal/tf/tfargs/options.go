@@ -3,7 +3,6 @@ package tfargs
 import (
 	"slices"
 	"strings"
-	"unicode"
 )
 
 type option struct {
@@ -38,38 +37,4 @@ func splitOptions(args []string) (options []option, operands []string) {
 		options, args = append(options, o), args[o.words:]
 	}
 	return options, args
-}
-
-// splitWords splits the value of TF_CLI_ARGS, minding quotes and backslashes.
-func splitWords(line string) []string {
-	var (
-		words           []string
-		word            strings.Builder
-		quote           rune
-		escaped, inWord bool
-	)
-	for _, r := range line + " " {
-		switch {
-		case escaped:
-			word.WriteRune(r)
-			escaped = false
-		case r == '\\' && quote != '\'':
-			escaped = true
-		case quote != 0 && r == quote:
-			quote = 0
-		case quote == 0 && (r == '"' || r == '\''):
-			quote = r
-		case quote == 0 && unicode.IsSpace(r):
-			if inWord {
-				words = append(words, word.String())
-			}
-			word.Reset()
-			inWord = false
-			continue
-		default:
-			word.WriteRune(r)
-		}
-		inWord = true
-	}
-	return words
 }

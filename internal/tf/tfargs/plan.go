@@ -2,15 +2,16 @@ package tfargs
 
 import (
 	"archive/zip"
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
 	"os"
 	"path/filepath"
+	"time"
 
 	"github.com/zclconf/go-cty/cty"
 	"github.com/zclconf/go-cty/cty/msgpack"
+	"google.golang.org/protobuf/encoding/protowire"
 )
 
 // Plan is the backend and workspace that a saved plan was made for. Applying
@@ -18,6 +19,8 @@ import (
 type Plan struct {
 	Backend   string
 	Workspace string
+	// Saved is when the client wrote the file, in whole seconds. Copying the file does not change it.
+	Saved time.Time
 	// Arguments has every argument of an s3 backend that the client knows, null if it was not set.
 	Arguments map[string]cty.Value
 }
@@ -46,7 +49,7 @@ func (inv Invocation) Path(name string) string {
 // ReadPlan reads PlanFile. It fails on a plan that OpenTofu has encrypted.
 func (inv Invocation) ReadPlan() (Plan, error) {
 	path := inv.Path(inv.PlanFile)
-	message, err := readPlanMessage(path)
+	message, saved, err := readPlanMessage(path)
 	var plan Plan
 	if err == nil {
 		plan, err = decodePlan(message)
@@ -54,33 +57,35 @@ func (inv Invocation) ReadPlan() (Plan, error) {
 	if err != nil {
 		return Plan{}, fmt.Errorf("read the saved plan %q: %w", path, err)
 	}
+	plan.Saved = saved
 	return plan, nil
 }
 
-func readPlanMessage(path string) ([]byte, error) {
+func readPlanMessage(path string) (message []byte, saved time.Time, err error) {
 	info, err := os.Stat(path)
 	if err != nil {
-		return nil, errors.Unwrap(err)
+		return nil, saved, errors.Unwrap(err)
 	}
 	if !info.Mode().IsRegular() {
-		return nil, errors.New("it is not a regular file")
+		return nil, saved, errors.New("it is not a regular file")
 	}
 	archive, err := zip.OpenReader(path)
 	if errors.Is(err, zip.ErrFormat) {
-		return nil, errPlanFormat
+		return nil, saved, errPlanFormat
 	} else if err != nil {
-		return nil, err
+		return nil, saved, err
 	}
 	defer archive.Close()
 	entry, err := archive.Open("tfplan")
 	if err != nil {
-		return nil, errPlanFormat
+		return nil, saved, errPlanFormat
 	}
 	defer entry.Close()
-	if info, err := entry.Stat(); err != nil || info.Size() > maxPlanSize {
-		return nil, errors.New("it is over 1 GiB")
+	if info, err = entry.Stat(); err != nil || info.Size() > maxPlanSize {
+		return nil, saved, errors.New("it is over 1 GiB")
 	}
-	return io.ReadAll(entry)
+	message, err = io.ReadAll(entry)
+	return message, info.ModTime(), err
 }
 
 func decodePlan(message []byte) (Plan, error) {
@@ -108,33 +113,17 @@ func decodePlan(message []byte) (Plan, error) {
 
 // field returns a length-delimited field of a protocol buffer, or nil if it is
 // absent or the message is malformed.
-func field(message []byte, number uint64) []byte {
-	const varint, fixed64, delimited, fixed32 = 0, 1, 2, 5
+func field(message []byte, number protowire.Number) []byte {
 	for {
-		tag, n := binary.Uvarint(message)
-		if n <= 0 {
+		found, kind, size := protowire.ConsumeField(message)
+		if size < 0 {
 			return nil
 		}
-		message = message[n:]
-		var size uint64
-		switch tag & 7 {
-		case varint:
-			_, n = binary.Uvarint(message)
-		case delimited:
-			size, n = binary.Uvarint(message)
-		case fixed64:
-			n = 8
-		case fixed32:
-			n = 4
-		default:
-			return nil
+		if found == number && kind == protowire.BytesType {
+			_, _, tagSize := protowire.ConsumeTag(message)
+			value, _ := protowire.ConsumeBytes(message[tagSize:])
+			return value
 		}
-		if n <= 0 || n > len(message) || size > uint64(len(message)-n) {
-			return nil
-		}
-		if tag == number<<3|delimited {
-			return message[n:][:size]
-		}
-		message = message[n:][size:]
+		message = message[size:]
 	}
 }

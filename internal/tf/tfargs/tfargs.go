@@ -9,6 +9,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/mattn/go-shellwords"
 )
 
 // Invocation is a parsed command line. Its paths are relative to Chdir.
@@ -23,12 +25,22 @@ type Invocation struct {
 	LockOff     bool          // the user has given -lock=false
 	LockTimeout time.Duration // the value of -lock-timeout
 
+	Destroy          bool // it is destroy, or apply -destroy
+	JSON             bool // the user has given -json
+	DetailedExitCode bool // the user has given -detailed-exitcode
+
+	// Unreadable says what keeps the command line from being understood. It is empty otherwise.
+	Unreadable string
+
 	// OtherState says why the command may lock a state besides the directory's
 	// current one, and so must keep its locking. It is empty otherwise.
 	OtherState string
 
 	args  []string
 	start int // where the subcommand's own arguments begin
+	// added are the words that TF_CLI_ARGS and the subcommand's own variable put before those.
+	added    []string
+	variable string
 }
 
 var clientName = regexp.MustCompile(`^(terraform|tofu|opentofu)([-_.@]?v?\d+([._]\d+)*(-(alpha|beta|rc|dev)\d*)?)?(\.exe)?$`)
@@ -57,15 +69,27 @@ func Parse(args []string) (Invocation, bool) {
 	}
 	isWord := func(i int) bool { return i < len(args) && !strings.HasPrefix(args[i], "-") }
 	if !isWord(i) {
-		return inv, true // After any other option the clients print their help or version.
+		if i < len(args) && !slices.Contains([]string{"help", "h", "version", "v"}, strings.TrimLeft(args[i], "-")) {
+			name, _, _ := strings.Cut(args[i], "=")
+			inv.Unreadable = "it has " + name + " before its subcommand"
+		}
+		return inv, true
 	}
 	inv.Subcommand, inv.start = args[i], i+1
 	if slices.Contains([]string{"state", "workspace", "env", "providers", "metadata"}, args[i]) && isWord(i+1) {
 		inv.Subcommand, inv.start = args[i]+" "+args[i+1], i+2
 	}
 
-	variable := "TF_CLI_ARGS_" + strings.NewReplacer(" ", "_", "-", "_").Replace(inv.Subcommand)
-	own := slices.Concat(splitWords(os.Getenv(variable)), splitWords(os.Getenv("TF_CLI_ARGS")), args[inv.start:])
+	inv.variable = variableOf(inv.Subcommand)
+	for _, name := range []string{inv.variable, "TF_CLI_ARGS"} {
+		words, err := new(shellwords.Parser).Parse(os.Getenv(name))
+		if err != nil {
+			inv.Subcommand, inv.Unreadable = "", name+" has a quote or a bracket that is not closed"
+			return inv, true
+		}
+		inv.added = append(inv.added, words...)
+	}
+	own := slices.Concat(inv.added, args[inv.start:])
 	if name, ok := aliases[inv.Subcommand]; ok {
 		inv.Subcommand = name
 	}
@@ -75,6 +99,10 @@ func Parse(args []string) (Invocation, bool) {
 	}
 	inv.interpret(options, operands)
 	return inv, true
+}
+
+func variableOf(subcommand string) string {
+	return "TF_CLI_ARGS_" + strings.NewReplacer(" ", "_", "-", "_").Replace(subcommand)
 }
 
 func asksForHelp(o option) bool { return o.name == "help" || o.name == "h" }
@@ -104,6 +132,8 @@ func (inv *Invocation) interpret(options []option, operands []string) {
 		on, _ := strconv.ParseBool(last[name])
 		return on
 	}
+	inv.JSON, inv.DetailedExitCode = isOn("json"), isOn("detailed-exitcode")
+	inv.Destroy = inv.Subcommand == "destroy" || inv.Subcommand == "apply" && isOn("destroy")
 	switch inv.Subcommand {
 	case "apply":
 		if len(operands) > 0 {
@@ -145,27 +175,52 @@ func (inv Invocation) ReadsState() bool {
 	return slices.Contains([]string{"console", "graph", "output", "providers", "show", "state list", "state pull", "state show"}, inv.Subcommand)
 }
 
-// SparesInfrastructure reports whether the subcommand is known to change, at most, the state.
-func (inv Invocation) SparesInfrastructure() bool {
-	return inv.ReadsState() || inv.TakesLockFlag() && inv.Subcommand != "apply" && inv.Subcommand != "destroy"
+// WritesState reports whether the subcommand accepts -lock, and may store a state.
+func (inv Invocation) WritesState() bool { return inv.TakesLockFlag() && inv.Subcommand != "plan" }
+
+// Applies reports whether the subcommand changes infrastructure.
+func (inv Invocation) Applies() bool { return inv.Subcommand == "apply" || inv.Subcommand == "destroy" }
+
+// WithoutLocking returns the command with -lock=false, and any variables that must change with
+// it. A subcommand that takes no such option stays as it was. The user's own -lock options are
+// dropped: -lock=true asks for a lock, and the caller holds it. Check OtherState and PlanFile first.
+func (inv Invocation) WithoutLocking() (args, env []string) {
+	if !inv.TakesLockFlag() {
+		return slices.Clone(inv.args), nil
+	}
+	if _, operands := splitOptions(inv.added); len(operands) == 0 {
+		return slices.Concat(inv.args[:inv.start], lockOff(inv.args[inv.start:])), nil
+	}
+	// Options end at the first operand, so ours must go into the variable too.
+	words := lockOff(inv.added)
+	for i, word := range words {
+		words[i] = "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
+	}
+	return slices.Clone(inv.args), []string{"TF_CLI_ARGS=", inv.variable + "=" + strings.Join(words, " ")}
 }
 
-// WithoutLocking returns the command with -lock=false, if its subcommand takes
-// that, and otherwise as it was. The user's own -lock options are dropped:
-// -lock=true asks for a lock, and the caller holds it. One in TF_CLI_ARGS
-// yields to the command line. Check OtherState and PlanFile first.
-func (inv Invocation) WithoutLocking() []string {
-	if !inv.TakesLockFlag() {
-		return slices.Clone(inv.args)
-	}
-	args := append(slices.Clone(inv.args[:inv.start]), "-lock=false")
-	rest := inv.args[inv.start:]
-	options, _ := splitOptions(rest)
+func lockOff(words []string) []string {
+	kept := []string{"-lock=false"}
+	options, _ := splitOptions(words)
 	for _, o := range options {
 		if o.name != "lock" {
-			args = append(args, rest[:o.words]...)
+			kept = append(kept, words[:o.words]...)
 		}
-		rest = rest[o.words:]
+		words = words[o.words:]
 	}
-	return append(args, rest...)
+	return append(kept, words...)
+}
+
+// Query returns another command for the same program and backend, such as "state pull",
+// and the variables that keep the user's TF_CLI_ARGS out of it.
+func (inv Invocation) Query(subcommand string, words ...string) (args, env []string) {
+	args = []string{inv.args[0]}
+	if inv.Chdir != "" {
+		args = append(args, "-chdir="+inv.Chdir)
+	}
+	args = append(args, strings.Fields(subcommand)...)
+	if inv.Client == "tofu" {
+		args = append(args, inv.Variables...) // Its backend and its encryption may use them.
+	}
+	return append(args, words...), []string{"TF_CLI_ARGS=", variableOf(subcommand) + "="}
 }

@@ -63,7 +63,7 @@ func TestLockFalseGoesWhereItTakesEffect(t *testing.T) {
 		"-help plan":                         "-help plan",
 		"":                                   "",
 	} {
-		if got := strings.Join(terraform(t, line).WithoutLocking()[1:], " "); got != want {
+		if got := strings.Join(argsOf(terraform(t, line).WithoutLocking())[1:], " "); got != want {
 			t.Errorf("%q became %q, want %q", line, got, want)
 		}
 	}
@@ -83,14 +83,31 @@ func TestLockingOptionsAndVariablesAreReadAsTheClientReadsThem(t *testing.T) {
 	}
 }
 
-func TestOnlyKnownSubcommandsSpareTheInfrastructure(t *testing.T) {
+func argsOf(args, _ []string) []string { return args }
+
+func TestLockFalseGoesBeforeAPlanFileThatAVariableNames(t *testing.T) {
+	t.Setenv("TF_CLI_ARGS_apply", `-lock=true -var "a=it's" "my plan"`)
+	args, env := terraform(t, "apply").WithoutLocking()
+	testbed.Equal(t, "the command", strings.Join(args, " "), "terraform apply")
+	for _, variable := range env {
+		name, value, _ := strings.Cut(variable, "=")
+		t.Setenv(name, value)
+	}
+	if inv := mustParse(t, args...); !inv.LockOff || inv.PlanFile != "my plan" || !slices.Equal(inv.Variables, []string{"-var=a=it's"}) {
+		t.Errorf("with %q it reads as %+v", env, inv)
+	}
+}
+
+func TestACommandLineThatIsNotUnderstoodSaysSo(t *testing.T) {
 	for line, want := range map[string]bool{
-		"plan": true, "state rm a.b": true, "output": true, "apply": false, "destroy": false, "test": false, "future": false, "": false,
+		"--chdir=secret apply": true, "-chdir dir apply": true, "-verbose plan": true, "-version": false, "--help apply": false, "": false, "future": false,
 	} {
-		if got := terraform(t, line).SparesInfrastructure(); got != want {
-			t.Errorf("%q: got %t", line, got)
+		if got := terraform(t, line).Unreadable; (got != "") != want || strings.Contains(got, "secret") {
+			t.Errorf("%q: Unreadable = %q", line, got)
 		}
 	}
+	t.Setenv("TF_CLI_ARGS", `-var "open`)
+	testbed.WantText(t, terraform(t, "apply").Unreadable, "TF_CLI_ARGS")
 }
 
 func TestPlanFileIsNeverAnOptionsValue(t *testing.T) {
@@ -124,7 +141,7 @@ func TestArgumentsInTheEnvironmentCountButAreNotRepeated(t *testing.T) {
 	if want := []string{"key=a b", `c\d`, "e f", "g"}; !slices.Equal(inv.BackendConfig, want) || inv.Chdir != "y" || inv.OtherState == "" {
 		t.Errorf("got %+v", inv)
 	}
-	if got, want := strings.Join(inv.WithoutLocking(), " "), "terraform -chdir=x -chdir=y init -lock=false -backend-config g"; got != want {
+	if got, want := strings.Join(argsOf(inv.WithoutLocking()), " "), "terraform -chdir=x -chdir=y init -lock=false -backend-config g"; got != want {
 		t.Errorf("got %q, want %q", got, want)
 	}
 }

@@ -73,7 +73,7 @@ func (env *Env) Finish(cmd *cobra.Command, err error) int {
 		env.Console.Say(message)
 	}
 	if advised, ok := errors.AsType[AdvisedError](err); ok {
-		env.Console.Aside(text.Escape(advised.Advice) + "\n")
+		env.Advise(advised.Advice)
 	}
 	if _, chosen := errors.AsType[ExitError](err); chosen || code > ExitUsage {
 		return code
@@ -89,6 +89,9 @@ func (env *Env) Finish(cmd *cobra.Command, err error) int {
 	}
 	return code
 }
+
+// Advise prints a next step on a line of its own.
+func (env *Env) Advise(advice string) { env.Console.Aside(text.Escape(advice) + "\n") }
 
 const runsACommand = "runs a command"
 

@@ -1,4 +1,5 @@
-// Package wrap is the command that gives each terraform and tofu a lease of its own.
+// Package wrap has the commands that run another under a lock: wrap, which gives each
+// terraform and tofu a lock of its own, and run, which holds one for the whole command.
 package wrap
 
 import (
@@ -14,20 +15,12 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/statelock/statelock/cmd/lockctl/internal/cli"
-	"github.com/statelock/statelock/cmd/lockctl/internal/supervise"
-	"github.com/statelock/statelock/internal/run/child"
 	"github.com/statelock/statelock/internal/run/shim"
 	"github.com/statelock/statelock/internal/text"
 	"github.com/statelock/statelock/internal/tf/tfargs"
 )
 
 const trustVariable = "LOCKCTL_TRUST_STORE"
-
-type options struct {
-	supervise.Supervisor
-	install    string
-	trustStore bool
-}
 
 // Arguments returns lockctl's arguments for a process's. Called by a client's name, as a
 // shim is, lockctl wraps that client.
@@ -39,15 +32,16 @@ func Arguments(process []string) []string {
 }
 
 // NewCommand returns lockctl wrap.
-func NewCommand(env *cli.Env) *cobra.Command {
-	o := &options{}
-	o.Env, o.OnExpired = env, supervise.Replan
+func NewCommand(env *cli.Env) *cobra.Command { return newCommand(env, (*options).wrap) }
+
+func newCommand(env *cli.Env, run func(*options, context.Context) error) *cobra.Command {
+	o := &options{Env: env}
 	cmd := &cobra.Command{
 		Use:   "wrap [flags] -- COMMAND [ARG...]",
 		Short: "Run Terraform, OpenTofu or a script so that no lock can get stuck",
 		Long: `Run a command so that each terraform or tofu that it starts, or is, locks its own
 state with a lease. A killed job then leaves no stuck lock, and a run that has lost
-its lock cannot write its state.
+its lock cannot write its state. What a client cannot save is kept in the bucket.
 
 Commands that take no lock, other backends and -lock=false pass straight through.
 With --install, write shims that do the same for every call, with no wrap around it.
@@ -57,6 +51,7 @@ Exit codes: the command's own (128+N for a signal), else 75 held, 76 lost,
 125 lockctl failed or wrong usage, 126 not executable, 127 not found.`,
 		Example: `  lockctl wrap -- terraform apply
   lockctl wrap --wait 10m -- terragrunt run --all apply
+  lockctl wrap --speculative -- terraform plan
   lockctl wrap --install /opt/lockctl/shims`,
 		Annotations: cli.RunsACommand(),
 		Args:        o.checkUsage,
@@ -64,11 +59,13 @@ Exit codes: the command's own (128+N for a signal), else 75 held, 76 lost,
 			if o.install != "" {
 				return o.installShims()
 			}
-			return o.wrap(cmd.Context(), args)
+			o.command = args
+			return run(o, cmd.Context())
 		},
 	}
 	cli.AddWaitFlags(cmd, &o.Request)
-	o.AddFlags(cmd)
+	o.addFlags(cmd)
+	cmd.Flags().BoolVar(&o.Speculative, "speculative", false, "run plans with no lock, side by side; one that an apply overtakes exits 75")
 	cmd.Flags().StringVar(&o.install, "install", "", "write lasting shims into `DIR`, to be put first on PATH")
 	return cmd
 }
@@ -83,7 +80,7 @@ func (o *options) checkUsage(cmd *cobra.Command, args []string) error {
 	case cmd.ArgsLenAtDash() != 0 || len(args) == 0:
 		return errors.New("give the command after --, and no target, as in: lockctl wrap -- terraform apply")
 	}
-	if err := errors.Join(o.ReadEnvironment(), o.readTrust(), o.Check(cmd)); err != nil {
+	if err := errors.Join(o.readEnvironment(shimFlags...), o.readTrust(), o.check(cmd)); err != nil {
 		return err
 	}
 	var foreign error
@@ -103,7 +100,7 @@ func (o *options) readTrust() (err error) {
 			return errors.New("wrap's --backend-config takes only trust_store=true: each client locks what its own backend names")
 		}
 	}
-	if o.trustStore, err = strconv.ParseBool(value); err != nil && value != "" {
+	if o.TrustStore, err = strconv.ParseBool(value); err != nil && value != "" {
 		return errors.New(source + " must be true or false")
 	}
 	return nil
@@ -123,26 +120,8 @@ func (o *options) installShims() error {
 	return nil
 }
 
-func (o *options) wrap(ctx context.Context, command []string) error {
-	client, err := supervise.FindClient(command)
-	switch {
-	case err != nil:
-		return err
-	case client != nil:
-		return o.wrapClient(ctx, client)
-	}
-	return o.AsHolder(ctx, func(ctx context.Context) error {
-		scratch, command, shims, err := o.intercept(command)
-		defer scratch.Remove()
-		if err != nil {
-			return err
-		}
-		status, err := o.RunCommand(ctx, context.WithoutCancel(ctx), child.Command{Args: command, Env: shims})
-		return supervise.Exit(scratch.Explain(status), err)
-	})
-}
-
-func (o *options) intercept(command []string) (scratch supervise.Scratch, intercepted, env []string, err error) {
-	scratch, intercepted, env, err = o.Intercept(command)
-	return scratch, intercepted, append(env, trustVariable+"="+strconv.FormatBool(o.trustStore)), err
+func (o *options) wrap(ctx context.Context) error {
+	s := o.supervisor()
+	s.ShimEnv = append(s.ShimEnv, trustVariable+"="+strconv.FormatBool(o.TrustStore))
+	return o.report(s.Wrap(ctx, o.command))
 }

@@ -1,5 +1,4 @@
-// Package run is the command that holds a lock while another command runs.
-package run
+package wrap
 
 import (
 	"cmp"
@@ -11,22 +10,15 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/statelock/statelock/cmd/lockctl/internal/cli"
-	"github.com/statelock/statelock/cmd/lockctl/internal/supervise"
 	"github.com/statelock/statelock/cmd/lockctl/internal/target"
-	"github.com/statelock/statelock/internal/protocol"
-	"github.com/statelock/statelock/internal/run/child"
+	"github.com/statelock/statelock/internal/run/supervise"
 )
 
-type options struct {
-	supervise.Supervisor
-	target  string
-	command []string
-}
+// NewRunCommand returns lockctl run.
+func NewRunCommand(env *cli.Env) *cobra.Command { return newRunCommand(env, (*options).run) }
 
-// NewCommand returns lockctl run.
-func NewCommand(env *cli.Env) *cobra.Command {
-	o := &options{}
-	o.Env, o.OnExpired = env, supervise.Take
+func newRunCommand(env *cli.Env, run func(*options, context.Context) error) *cobra.Command {
+	o := &options{Env: env}
 	cmd := &cobra.Command{
 		Use:   "run [TARGET] [flags] -- COMMAND [ARG...]",
 		Short: "Hold one leased lock for as long as a command runs",
@@ -51,56 +43,32 @@ Exit codes: the command's own (128+N for a signal), else 75 held, 76 lost,
 			case dash > 1:
 				return errors.New("at most one target can stand before --")
 			}
-			return o.Check(cmd)
+			return errors.Join(o.readEnvironment("no-fence"), o.check(cmd))
 		},
 		RunE: func(cmd *cobra.Command, args []string) error {
 			dash := cmd.ArgsLenAtDash()
 			o.target, o.command = cmp.Or(args[:dash]...), args[dash:]
-			return o.AsHolder(cmd.Context(), o.run)
+			return run(o, cmd.Context())
 		},
 	}
 	cli.AddRequestFlags(cmd, &o.Request)
-	o.AddFlags(cmd)
+	o.addFlags(cmd)
 	return cmd
 }
 
-// A held state is what the command runs under.
-type held struct {
-	target *target.Target
-	hold   *protocol.Hold
-	shared supervise.OuterHold
-	// shims are the variables that lead to the shims.
-	shims []string
-}
-
 func (o *options) run(ctx context.Context) error {
-	client, err := supervise.FindClient(o.command)
-	if err != nil {
-		return err
-	}
-	t, err := o.resolve(ctx, client)
-	if err != nil {
-		return err
-	}
-	s, err := o.OpenState(ctx, t)
-	if err != nil {
-		return err
-	}
-	defer s.Close()
-	scratch, command, shims, err := o.Intercept(o.command)
-	defer scratch.Remove()
-	if err != nil {
-		o.Console.Warn(err.Error())
-	}
-	hold, err := o.Take(ctx, supervise.Lease{Target: t, Backend: s, Verb: "run", Command: command})
-	if err != nil {
-		return err
-	}
-	h := held{target: t, hold: hold, shared: o.Share(hold, scratch), shims: shims}
-	if client != nil {
-		return o.runClient(ctx, h, client)
-	}
-	return o.runCommand(ctx, h, child.Command{Args: command})
+	return o.report(o.supervisor().Run(ctx, o.command, func(ctx context.Context, client *supervise.Client) (*supervise.State, error) {
+		t, err := o.resolve(ctx, client)
+		if err != nil {
+			return nil, err
+		}
+		opened, err := o.OpenState(ctx, t)
+		if err != nil {
+			return nil, err
+		}
+		o.WarnIfMistyped(ctx, t, opened)
+		return o.state(ctx, t, opened), nil
+	}))
 }
 
 // resolve lets a client's command line stand in for a missing target, and fill in its own directory's backend.

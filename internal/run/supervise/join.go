@@ -1,0 +1,147 @@
+package supervise
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/statelock/statelock/internal/protocol"
+	"github.com/statelock/statelock/internal/record"
+	"github.com/statelock/statelock/lock"
+)
+
+const (
+	// lastCheckTimeout bounds the question, after the client has ended, whether the lock lasted.
+	lastCheckTimeout = 10 * time.Second
+	// longestTurn is how long a guest waits for one on another machine, unless --wait says otherwise.
+	longestTurn = 24 * time.Hour
+)
+
+// findHold proves that one of the holds is the very lock that the client would take, by
+// finding it where the client would look. Its error is protocol.ErrNotThatLock if none is.
+func (j *job) findHold(ctx context.Context, holds ...outerHold) (*protocol.Guest, error) {
+	guest, err := j.state.Locker().Join(ctx, j.state.Key, func(info lock.Info) bool {
+		_, found := outerHolds(holds).find(info)
+		return found
+	})
+	if errors.Is(err, protocol.ErrHalfThatLock) {
+		return nil, fmt.Errorf("%s locks this state in both stores, and lockctl holds only one of its locks (%w); "+
+			"use the directory as the target, without --mode or --table", j.client.Client, err)
+	}
+	return guest, err
+}
+
+// join runs the client under an outer hold, and leaves that in place. If its state has
+// none of them, it fails with protocol.ErrNotThatLock and has run nothing.
+func (j *job) join(ctx context.Context, outer outerHolds, wantsLock bool) Result {
+	guest, err := j.findHold(ctx, outer...)
+	if err != nil && !wantsLock {
+		return failed(protocol.ErrNotThatLock)
+	} else if err != nil {
+		return failed(err)
+	}
+	hold, _ := outer.find(guest.Info())
+	if hold.Busy {
+		return failed(doubt{errors.New("it was started by the client that is at work on " + j.state.URL)})
+	}
+	if hold.Dir == "" && guest.TimeLeft() <= 0 {
+		return failed(protocol.ErrNotThatLock) // We know only its ID, so its holder may be dead.
+	}
+	waiting := func() { j.Say("waiting for the other client that works under lock " + hold.ID) }
+	done, err := hold.excludeClients(ctx, waiting)
+	if err != nil {
+		return failed(err)
+	}
+	defer done()
+	var turn *protocol.Hold
+	if hold.Dir == "" && j.client.WritesState() {
+		if turn, err = j.takeTurn(ctx); err != nil {
+			return failed(err)
+		}
+	}
+	// The holder may have released the lock during the wait.
+	if guest, err = j.findHold(ctx, hold); err != nil {
+		if turn != nil {
+			_ = turn.Unlock(ctx) // Otherwise it expires.
+		}
+		return failed(err)
+	}
+	if turn == nil {
+		return j.runAsGuest(ctx, &guard{Supervisor: j.Supervisor, state: j.state, lock: guest, lease: leaseOfHolder(hold), shared: hold, joined: true})
+	}
+	both := newGuestInTurn(guest, turn)
+	h := j.beginHolding(ctx, j.state, turn, both, j.client, scratch{})
+	h.lease, h.joined, h.shared.ID, h.shared.Created = both, true, hold.ID, hold.Created
+	return h.release(ctx, j.runAsGuest(ctx, h.guard))
+}
+
+// runAsGuest asks at the end whether the lock has lasted, as a holder's release would.
+func (j *job) runAsGuest(ctx context.Context, g *guard) Result {
+	result := j.runUnder(ctx, g)
+	last, cancel := context.WithTimeout(ctx, lastCheckTimeout)
+	defer cancel()
+	if err := g.lock.Confirm(last); errors.Is(err, lock.ErrLost) {
+		return lost(result, err)
+	}
+	return result
+}
+
+// takeTurn takes the lock that keeps guests on other machines out. It waits for as long as one is at work.
+func (j *job) takeTurn(ctx context.Context) (*protocol.Hold, error) {
+	req := j.Request
+	if req.Operation, req.Queue = operation("wrap", j.client.args[0], j.client), false; !j.WaitGiven {
+		req.Wait = longestTurn
+	}
+	turn, err := j.state.Locker().LockOn(ctx, j.state.Key+record.JoinedSuffix, req, j.terms(req.Operation, j.client, new(lock.Info)))
+	if err != nil {
+		return nil, fmt.Errorf("clients that join one lock take turns by a second one, on %s%s: %w", j.state.URL, record.JoinedSuffix, err)
+	}
+	return turn, nil
+}
+
+// A guestInTurn is a lock that we have joined, and our turn under it. It lasts while both do.
+type guestInTurn struct {
+	*protocol.Guest
+	turn *protocol.Hold
+	ctx  context.Context
+}
+
+func newGuestInTurn(guest *protocol.Guest, turn *protocol.Hold) guestInTurn {
+	ctx, end := context.WithCancelCause(guest.Context())
+	context.AfterFunc(turn.Context(), func() { end(context.Cause(turn.Context())) })
+	return guestInTurn{guest, turn, ctx}
+}
+
+func (g guestInTurn) Context() context.Context { return g.ctx }
+
+func (g guestInTurn) Err() error { return cmp.Or(g.Guest.Err(), g.turn.Err()) }
+
+func (g guestInTurn) TimeLeft() time.Duration { return min(g.Guest.TimeLeft(), g.turn.TimeLeft()) }
+
+func (g guestInTurn) Check(ctx context.Context) error {
+	return cmp.Or(g.Guest.Check(ctx), g.turn.Check(ctx))
+}
+
+// Confirm asks again until neither answer has aged while the other was awaited.
+func (g guestInTurn) Confirm(ctx context.Context) error {
+	for {
+		if err := g.Guest.Confirm(ctx); err != nil {
+			return err
+		}
+		asked := time.Now()
+		if err := g.turn.Confirm(ctx); err != nil || time.Since(asked) < time.Second {
+			return err
+		}
+	}
+}
+
+func (g guestInTurn) SuspendLease(ctx context.Context) error {
+	if g.HasLease() {
+		return errors.New("only its holder could do that")
+	}
+	return g.turn.SuspendLease(ctx)
+}
+
+func (g guestInTurn) RestoreLease(ctx context.Context) error { return g.turn.RestoreLease(ctx) }

@@ -1,0 +1,104 @@
+package supervise
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/statelock/statelock/internal/record"
+	"github.com/statelock/statelock/internal/retry"
+	"github.com/statelock/statelock/internal/run/unfinished"
+	"github.com/statelock/statelock/lock"
+)
+
+// speculativeInterval is how often a speculative plan looks whether an apply has ended.
+const speculativeInterval = 500 * time.Millisecond
+
+// speculate runs a plan with no lock, and fails if a writer may have overtaken it. It only
+// reads. Ran is false if the client's state is in doubt, and nothing was started.
+func (j *job) speculate(ctx context.Context) (result Result, ran bool) {
+	// In a workspace that has no state, the client would create one.
+	if missing, err := j.lacksState(ctx); missing || err != nil {
+		return result, false
+	}
+	if j.client.wrapped() {
+		if stored, err := j.state.States().ReadUnchecked(ctx, j.state.Key); err != nil || !j.client.reads(ctx, stored) {
+			return result, false
+		}
+	}
+	before, err := j.awaitNoWriter(ctx)
+	if err == nil {
+		err = j.checkUnchanged(ctx)
+	}
+	if err != nil {
+		return failed(j.state.Explain(err)), true
+	}
+	go j.warnOfCopy(ctx)
+	result = j.runToEnd(ctx, j.client.withoutLocking())
+	if planned := result.Status == 0 || result.Status == 2 && j.client.DetailedExitCode; result.Err != nil || !planned {
+		return result, true
+	}
+	const advice = "Make a new plan."
+	switch after, writer, err := j.look(ctx); {
+	case err != nil:
+		return failed(fmt.Errorf("cannot tell whether this plan is outdated: %w", err)), true
+	case writer != nil:
+		return Result{Err: refusal("this plan is outdated: " + writer.Error()), Advice: advice}, true
+	case after != before:
+		return Result{Err: refusal("this plan is outdated: " + j.state.URL + " changed while it ran"), Advice: advice}, true
+	}
+	return result, true
+}
+
+// awaitNoWriter returns the state's ETag at a time when nobody was writing it.
+func (j *job) awaitNoWriter(ctx context.Context) (etag string, err error) {
+	wait := j.Request.Wait
+	if !j.WaitGiven {
+		wait = j.client.LockTimeout
+	}
+	for deadline, announced := time.Now().Add(wait), false; ; announced = true {
+		etag, writer, err := j.look(ctx)
+		switch {
+		case err != nil || writer == nil:
+			return etag, err
+		case writer.Entry.Sealed():
+			return "", SealedError{writer}
+		case !time.Now().Before(deadline):
+			return "", writer
+		case !announced:
+			j.Say("waiting for the lock; wait: " + wait.String() + "; reason: " + writer.Error())
+		}
+		if !sleep(ctx, min(speculativeInterval, time.Until(deadline))) {
+			return "", context.Cause(ctx)
+		}
+	}
+}
+
+// look reads the lock, and then the state's ETag. In the other order, an apply could save and
+// release between the two reads. Writer is nil unless a holder may be changing something.
+func (j *job) look(ctx context.Context) (etag string, writer *lock.HeldError, err error) {
+	entry, err := j.state.Locker().Inspect(ctx, j.state.Key)
+	// Under lockctl lock, a client that has joined may be at work. A role that cannot read its lock goes by the ETag.
+	if err == nil && !entry.Sealed() && slices.ContainsFunc(entry.Records, isManual) && !slices.ContainsFunc(entry.Records, mayWrite) {
+		entry, _ = j.state.Locker().Inspect(ctx, j.state.Key+record.JoinedSuffix)
+	}
+	if err != nil {
+		return "", nil, err
+	}
+	if slices.ContainsFunc(entry.Records, mayWrite) {
+		return "", &lock.HeldError{Entry: entry}, nil
+	}
+	etag, err = retry.Do(ctx, j.state.Retry(), func() (string, error) { return j.state.Objects().ETag(ctx, j.state.Key) })
+	return etag, nil, err
+}
+
+func isManual(r lock.Record) bool { return record.IsManual(r.Info) }
+
+// mayWrite is false for a dead holder, for lockctl lock, and for a plan, be it lockctl's or plain Terraform's.
+func mayWrite(r lock.Record) bool {
+	operation := strings.TrimSuffix(r.Info.Operation, unfinished.Suffix)
+	planning := operation == "OperationTypePlan" || strings.HasPrefix(operation, "lockctl ") && strings.HasSuffix(operation, " plan") && len(strings.Fields(operation)) == 4
+	return r.Status != lock.StatusExpired && !planning && !isManual(r)
+}

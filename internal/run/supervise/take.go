@@ -1,0 +1,201 @@
+package supervise
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/statelock/statelock/internal/protocol"
+	"github.com/statelock/statelock/internal/record"
+	"github.com/statelock/statelock/internal/run/child"
+	"github.com/statelock/statelock/internal/run/unfinished"
+	"github.com/statelock/statelock/lock"
+)
+
+// longestWatch is the longest lease that is waited out when no wait was asked for.
+const longestWatch = 10 * time.Minute
+
+// The reasons to leave a dead holder's lock as it is.
+const (
+	errLeftToAHuman = refusal("--on-expired is fail")
+	errOldPlan      = refusal("an apply that did not finish may have changed infrastructure since this plan was saved")
+)
+
+// A holding is a lock that this process has taken.
+type holding struct {
+	*guard
+	hold *protocol.Hold
+	// endLiveness unlocks the liveness file.
+	endLiveness func()
+}
+
+// take locks a state for a command. Verb is "wrap" or "run", and client is nil unless the command is one.
+func (s *Supervisor) take(ctx context.Context, st *State, client *Client, verb string, command []string, scratch scratch) (*holding, Result) {
+	req := s.Request
+	req.Operation = operation(verb, command[0], client)
+	if !s.WaitGiven && client != nil {
+		req.Wait = max(client.LockTimeout, 0)
+	}
+	var dead lock.Info
+	terms := s.terms(req.Operation, client, &dead)
+	if !s.WaitGiven && (verb == "wrap" || req.Wait > 0) {
+		terms.OutlastDead = s.outlastDead()
+	}
+	hold, err := st.Acquire(ctx, req, terms)
+	if err != nil {
+		return nil, explainVeto(st, dead, err)
+	}
+	return s.beginHolding(ctx, st, hold, hold, client, scratch), Result{}
+}
+
+// explainVeto is the result for a lock that was not taken.
+func explainVeto(st *State, dead lock.Info, err error) Result {
+	switch {
+	case errors.Is(err, errLeftToAHuman):
+		return Result{Err: expiredError(st, dead, string(errLeftToAHuman)), Advice: "Check the state against what exists, then: " + st.Command("unlock", "--id", dead.ID)}
+	case errors.Is(err, errOldPlan):
+		return Result{Err: expiredError(st, dead, string(errOldPlan)), Advice: replanAdvice}
+	}
+	return failed(err)
+}
+
+// operation names a command for those whom its lock blocks. The rest of a command line may hold secrets.
+func operation(verb, program string, client *Client) string {
+	words := []string{"lockctl", verb, strings.Join(strings.Fields(filepath.Base(program)), "_")}
+	if client != nil && client.Destroy {
+		words = append(words, "destroy")
+	} else if client != nil && client.Subcommand != "" {
+		words = append(words, client.Subcommand)
+	}
+	return strings.Join(words, " ")
+}
+
+// terms are those of a supervised lock, on which a lapse is no loss until the store says so.
+// Dead is set to each dead holder that is met.
+func (s *Supervisor) terms(operation string, client *Client, dead *lock.Info) protocol.Terms {
+	return protocol.Terms{
+		Supervised: true,
+		Abandoned:  func(r lock.Record) bool { return r.Lease == 0 && child.Dead(livenessPath(r.Info)) },
+		TakeOver: func(r lock.Record) (string, error) {
+			switch *dead = r.Info; {
+			case s.OnExpired == Fail:
+				return "", errLeftToAHuman
+			case s.OnExpired == Replan && client.savedPlanBy(unfinished.KnownSince(r.Info)):
+				return "", errOldPlan // Only that record has the time which tells old plans from new ones.
+			case s.OnExpired == Replan && unfinished.Suspect(r.Info):
+				return operation + unfinished.Suffix, nil
+			}
+			return "", nil
+		},
+	}
+}
+
+// outlastDead extends a wait until a leased holder has either renewed or expired. So a job
+// that starts just after another was killed goes ahead, however short its -lock-timeout.
+func (s *Supervisor) outlastDead() func(lock.Record) bool {
+	var once sync.Once
+	return func(holder lock.Record) bool {
+		if holder.Lease > longestWatch || record.IsManual(holder.Info) {
+			return false
+		}
+		once.Do(func() {
+			s.Say(fmt.Sprintf("%s holds the lock under a lease; waiting until that is renewed, which ends this run, or expires", holder.Info.Who))
+		})
+		return true
+	}
+}
+
+// beginHolding cleans up after any holder that the new one has replaced. The state is written
+// under held, which is hold unless that is only a guest's turn.
+func (s *Supervisor) beginHolding(ctx context.Context, st *State, hold *protocol.Hold, held heldLock, client *Client, scratch scratch) *holding {
+	info := hold.Info()
+	h := &holding{hold: hold, endLiveness: func() {}, guard: &guard{
+		Supervisor: s, state: st, lock: held, lease: hold,
+		shared: outerHold{ID: info.ID, Created: info.Created, Dir: scratch.dir},
+	}}
+	// Without this file, a lock that has no lease stays after a kill, as Terraform's does.
+	if release, err := child.NewLiveness(livenessPath(info)); err == nil {
+		h.shared.Liveness, h.endLiveness = livenessPath(info), release
+	}
+	dead, replaced := hold.ReplacedRecord()
+	if !replaced {
+		return h
+	}
+	_ = os.Remove(livenessPath(dead.Info)) // Only one that died on this machine has left it.
+	if err := unfinished.MendDigest(ctx, st.Backend, st.Key, dead); err != nil {
+		s.Warn("could not check the digest that the dead holder left: " + err.Error())
+	}
+	if strings.HasSuffix(info.Operation, unfinished.Suffix) {
+		h.shared.Dead = &lock.Info{ID: dead.Info.ID, Who: dead.Info.Who, Operation: dead.Info.Operation}
+		h.setMark(mark{At: cmp.Or(unfinished.KnownSince(dead.Info), time.Now())})
+		// A saved plan may be from after the unfinished apply: see refusePlan. And Terraform
+		// would refuse to push the dead run's errored.tfstate over a raised serial.
+		if h.lastClient = client; client == nil || client.PlanFile == "" && client.Subcommand != "state push" {
+			_ = h.makePlansStale(ctx, client) // The release tries again, and explains a failure.
+		}
+	}
+	return h
+}
+
+// release ends the holding, and weighs how that went against the command's result. While
+// plans from before an unfinished apply are still valid, it leaves the lock to expire instead.
+func (h *holding) release(ctx context.Context, result Result) Result {
+	defer h.endLiveness()
+	if h.hold.Err() == nil {
+		if err := h.makePlansStaleAtEnd(ctx); err != nil && !errors.Is(err, lock.ErrLost) {
+			h.Warn("the lock on " + h.state.URL + " is left to expire, so that the next run hears that an apply did not finish: " + err.Error() +
+				". It blocks plain Terraform until an apply has changed the state, or you run: " + h.state.Command("unlock", "--id", h.hold.Info().ID))
+			if _, inDoubt := errors.AsType[doubt](result.Err); inDoubt {
+				result.Err = refusal(result.Err.Error()) // The client would be blocked by that lock.
+			}
+			return h.leave(ctx, result)
+		}
+	}
+	switch err := h.state.Explain(h.hold.Unlock(ctx)); {
+	case errors.Is(err, lock.ErrLost):
+		result = lost(result, err)
+	case leftLock(err) && result.Err == nil && result.Status == 0:
+		result.Err = fmt.Errorf("the release failed: %w", err)
+		return result
+	case leftLock(err):
+		h.Say("the release failed: " + err.Error())
+		return result
+	case err != nil:
+		h.Warn(err.Error())
+	}
+	_ = os.Remove(h.shared.Liveness)
+	return result
+}
+
+// leave stops renewing, so that the next holder takes the lock over as from a dead one.
+func (h *holding) leave(ctx context.Context, result Result) Result {
+	defer h.endLiveness()
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), leaseChangeTimeout)
+	defer cancel()
+	if h.hold.RestoreLease(ctx) == nil { // Otherwise only the liveness file can show that we are gone.
+		_ = os.Remove(h.shared.Liveness)
+	}
+	_ = h.hold.Detach()
+	return result
+}
+
+func leftLock(err error) bool {
+	unknown, ok := errors.AsType[*lock.UnknownOutcomeError](err)
+	return ok && !unknown.InFlight
+}
+
+// lost is the result of a command whose lock was lost under it.
+func lost(result Result, err error) Result {
+	result.Err, result.Advice = err, cmp.Or(result.Advice, "Another client may have run at the same time: check the state against what exists.")
+	return result
+}
+
+func expiredError(st *State, dead lock.Info, reason string) error {
+	return refusal(fmt.Sprintf("the lock %s of %s (%s) on %s has expired, and %s", dead.ID, dead.Who, dead.Operation, st.URL, reason))
+}

@@ -1,0 +1,98 @@
+package supervise
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+
+	"github.com/statelock/statelock/internal/protocol"
+	"github.com/statelock/statelock/internal/retry"
+	"github.com/statelock/statelock/internal/state"
+)
+
+var (
+	configurationFile = regexp.MustCompile(`\.(tf|tofu)(\.json)?$`)
+	encryptionBlock   = regexp.MustCompile(`\bencryption\s*\{|"encryption"\s*:`)
+)
+
+// mayEncrypt is false if the client is sure to accept a state in plain text.
+func (c *Client) mayEncrypt() bool {
+	if c.Client != "tofu" {
+		return false
+	}
+	dir := cmp.Or(c.Chdir, ".")
+	files, err := os.ReadDir(dir)
+	return err != nil || os.Getenv("TF_ENCRYPTION") != "" || c.wrapped() || slices.ContainsFunc(files, func(file os.DirEntry) bool {
+		if !configurationFile.MatchString(file.Name()) {
+			return false
+		}
+		content, _ := os.ReadFile(filepath.Join(dir, file.Name())) // The client could not read it either.
+		return encryptionBlock.Match(content)
+	})
+}
+
+// lacksState reports whether the client's workspace is one that any of its commands would
+// first create. It would do that under a lock of its own, in spite of -lock=false.
+func (j *job) lacksState(ctx context.Context) (bool, error) {
+	if j.used.Workspace == state.DefaultWorkspace {
+		return false, nil
+	}
+	etag, err := retry.Do(ctx, j.state.Retry(), func() (string, error) { return j.state.Objects().ETag(ctx, j.state.Key) })
+	return err == nil && etag == "", err
+}
+
+// letClientCreateWorkspace comes before we lock. Only the client can write an encrypted state.
+func (j *job) letClientCreateWorkspace(ctx context.Context) {
+	if j.used.Workspace == state.DefaultWorkspace || !j.client.mayEncrypt() {
+		return
+	}
+	if missing, _ := j.lacksState(ctx); missing { // createWorkspace reports a failure.
+		j.client.ask(ctx, nil, "state list")
+	}
+}
+
+// createWorkspace gives a workspace that has no state an empty one, so that the client is
+// not blocked by our lock. One that may encrypt gets an object of no bytes, which it accepts too.
+func (j *job) createWorkspace(ctx context.Context) error {
+	missing, err := j.lacksState(ctx)
+	if missing {
+		var content []byte
+		if !j.client.mayEncrypt() {
+			content = state.Empty()
+		}
+		err = retry.Run(ctx, j.state.Retry(), func() error {
+			_, err := j.state.Objects().Put(ctx, j.state.Key, content, "")
+			return err
+		})
+	}
+	// A refusal means that the state exists now, perhaps by a try whose answer was lost.
+	if err != nil && !errors.Is(err, protocol.ErrRefused) {
+		return fmt.Errorf("create workspace %s: %w", j.used.Workspace, err)
+	}
+	return nil
+}
+
+// prepareToRead creates the workspace for a client that takes no lock otherwise, if
+// one of the holds is in its way. After a failure the client has its own error to show.
+func (s *Supervisor) prepareToRead(ctx context.Context, c *Client, holds ...outerHold) {
+	if !c.ReadsState() || len(holds) == 0 {
+		return
+	}
+	used, err := c.Backend(ctx)
+	if err != nil || used.Workspace == state.DefaultWorkspace {
+		return
+	}
+	j, err := s.connect(ctx, c, used)
+	if err != nil {
+		return
+	}
+	defer j.state.Close()
+	if _, err := j.findHold(ctx, holds...); err == nil {
+		_ = j.createWorkspace(ctx)
+	}
+}

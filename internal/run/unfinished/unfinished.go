@@ -1,0 +1,131 @@
+// Package unfinished cleans up after a run that died under its lock.
+//
+// Terraform refuses a saved plan only if the state's serial has changed. An apply that died
+// before it saved has changed infrastructure and not the serial, so its plan could run twice.
+// Raising the serial makes every client refuse all earlier plans. Such a run may also have
+// died between its writes of the state and of the digest, which stops every later one.
+package unfinished
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/statelock/statelock/internal/engine"
+	"github.com/statelock/statelock/internal/protocol"
+	"github.com/statelock/statelock/internal/retry"
+	"github.com/statelock/statelock/internal/state"
+	"github.com/statelock/statelock/internal/store/s3store"
+	"github.com/statelock/statelock/lock"
+)
+
+// Suffix ends the Operation of a lock that replaced an unfinished apply's. Should this
+// holder die too, or be unable to raise the serial, the next one still knows.
+const Suffix = " (after an unfinished apply)"
+
+// harmless are the subcommands that change no infrastructure, by their first word.
+var harmless = []string{"console", "graph", "import", "init", "output", "plan", "providers", "refresh", "show", "state", "taint", "untaint", "workspace"}
+
+// Suspect reports whether a dead holder may have changed infrastructure without saving that.
+// Only lockctl's own operations, such as "lockctl wrap tofu plan", can show that it has not.
+func Suspect(dead lock.Info) bool {
+	words := strings.Fields(dead.Operation)
+	switch {
+	case len(words) < 2 || words[0] != "lockctl" || strings.HasSuffix(dead.Operation, Suffix):
+		return true
+	case words[1] != "wrap" && words[1] != "run":
+		return false
+	}
+	return len(words) < 4 || !slices.Contains(harmless, words[3])
+}
+
+// KnownSince returns the time from which plans have seen all that an unfinished apply did. It
+// is known if dead came after that apply and changed nothing itself, and is zero otherwise.
+func KnownSince(dead lock.Info) time.Time {
+	operation, after := strings.CutSuffix(dead.Operation, Suffix)
+	if !after || Suspect(lock.Info{Operation: operation}) {
+		return time.Time{}
+	}
+	return dead.Created
+}
+
+// RanTerraform reports whether lockctl held the lock for Terraform, which never encrypts a state.
+func RanTerraform(holder lock.Info) bool {
+	words := strings.Fields(holder.Operation)
+	return len(words) >= 4 && words[0] == "lockctl" && strings.HasPrefix(words[2], "terraform")
+}
+
+// AfterTakeOver mends the digest and raises the serial, as far as the holder that hold
+// replaced calls for that. If it replaced none, no request is sent.
+func AfterTakeOver(ctx context.Context, b *engine.Backend, key string, hold *protocol.Hold) error {
+	dead, replaced := hold.ReplacedRecord()
+	if !replaced {
+		return nil
+	}
+	if err := MendDigest(ctx, b, key, dead); err != nil || !Suspect(dead.Info) {
+		return err
+	}
+	return RaiseSerial(ctx, b, key, hold, RanTerraform(dead.Info))
+}
+
+// RaiseSerial makes every saved plan of the state stale, and changes nothing else. Where there is
+// no state it stores an empty one, but only if plainText says that its clients encrypt none.
+func RaiseSerial(ctx context.Context, b *engine.Backend, key string, held state.Lock, plainText bool) error {
+	session := b.States().Session(key, held)
+	data, err := session.Read(ctx)
+	switch {
+	case err != nil:
+		return err
+	case len(data) > 0:
+		var header state.Header
+		if header, err = state.ParseHeader(data); err == nil {
+			data, err = state.WithSerial(data, header.Serial+1)
+		}
+	case plainText:
+		data, err = state.WithSerial(state.Empty(), 1)
+	default:
+		err = errors.New("there is no state yet, and OpenTofu may expect an encrypted one")
+	}
+	if err != nil {
+		return err
+	}
+	if err := session.Inherit(ctx, ""); err != nil {
+		return err
+	}
+	return session.Write(ctx, data)
+}
+
+// MendDigest replaces a digest that does not match the state, if the state was last written
+// while dead held its lock. Any other mismatch is a warning that someone must look into.
+// The caller holds the lock.
+func MendDigest(ctx context.Context, b *engine.Backend, key string, dead lock.Record) error {
+	states := b.States()
+	if states.Digests == nil || b.Bucket() == nil {
+		return nil
+	}
+	stored, err := retry.Do(ctx, b.Retry(), func() (string, error) { return states.Digests.Get(ctx, key) })
+	if err != nil || stored == "" {
+		return err
+	}
+	actual, err := states.Hash(ctx, key)
+	if err != nil || actual == "" || strings.EqualFold(actual, stored) {
+		return err
+	}
+	var written time.Time
+	if err := retry.Run(ctx, b.Retry(), func() error {
+		return b.Bucket().Get(ctx, key, func(object s3store.Download) error { written = object.Modified; return nil })
+	}); err != nil {
+		return err
+	}
+	// The store counts whole seconds.
+	if written.Before(dead.Info.Created.Truncate(time.Second)) || dead.Lease > 0 && written.After(dead.Written.Add(dead.Lease)) {
+		return nil
+	}
+	if err := states.DeleteDigest(ctx, key); err != nil {
+		return err
+	}
+	_, err = states.AddDigest(ctx, key, actual)
+	return err
+}
