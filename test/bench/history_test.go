@@ -92,6 +92,7 @@ func BenchmarkTimeline(b *testing.B) {
 	for id := range 3 * states {
 		p.hold(fmt.Sprint("prod/", id%states), id, 0, true)
 	}
+	clients.BuildLockctl(b)
 	var shown clients.Result
 	timeline := timed(func() { shown = p.RunCommand(0, "history", "prod/") })
 	testbed.Equal(p, "the holds", strings.Count(shown.Stdout, "released"), shownHolds)

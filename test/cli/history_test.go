@@ -16,6 +16,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/s3/types"
 
 	"github.com/statelock/statelock/internal/record"
+	"github.com/statelock/statelock/internal/store/s3store"
 	"github.com/statelock/statelock/internal/testbed"
 	"github.com/statelock/statelock/internal/testbed/clients"
 	"github.com/statelock/statelock/internal/testbed/faultproxy"
@@ -160,7 +161,7 @@ func TestATreesTimelineSaysWhatEachClientChanged(t *testing.T) {
 	tofu.MustRun(b, "destroy", "-auto-approve")
 	terraform.MustRun(b, "plan", "-destroy", "-out=saved")
 	terraform.MustRun(b, "apply", "saved")
-	b.pastHolds("prod/a-busy-one", 60) // Its versions run over the end of the first page.
+	b.pastHolds("prod/undeclared", 1)
 	testbed.Must(b, b.PutObject("staging/app", stateBody("a", 1)))
 
 	b.Env = append(b.Env, "PATH="+filepath.Dir(terragrunt.Path)+string(os.PathListSeparator)+os.Getenv("PATH"))
@@ -173,7 +174,7 @@ unit +[terraform_data.value] -[] ~[] false
 db +[terraform_data.value] -[] ~[] false
 app +[terraform_data.value] -[] ~[] false`)
 	table := b.RunCommand(0, "history", "prod/", "--limit", "0")
-	testbed.WantText(b, table.Stdout, "STATE", "prod/a-busy-one", "prod/db", "prod/unit")
+	testbed.WantText(b, table.Stdout, "STATE", "prod/undeclared", "prod/db", "prod/unit")
 	testbed.Equal(b, "the destroys, without --changes", strings.Count(table.Stdout, "OperationTypeApply (destroy)"), 2)
 	for _, word := range []string{"secret", "staging"} {
 		if strings.Contains(shown.Output+table.Output, word) {
@@ -183,6 +184,23 @@ app +[terraform_data.value] -[] ~[] false`)
 
 	repo.stack("unresolved", `key = "k"`)
 	testbed.WantText(b, repo.run(1, "history", "-r", ".").Output, "prod/db", "incomplete")
+}
+
+func TestATimelinesListingSkipsTheOlderVersionsOfABusyLockfile(t *testing.T) {
+	t.Parallel()
+	b := versionedSandbox(t, clients.Lockfile)
+	b.pastHolds("busy", 60)
+	b.pastHolds("quiet", 1)
+	bucket, err := s3store.New(b.Servers.S3.S3Client(b), s3store.Options{Bucket: b.Bucket})
+	testbed.Must(b, err)
+	listed := map[string]int{}
+	for page, err := range bucket.NewestVersionPages(b.Context(), "") {
+		testbed.Must(b, err)
+		for _, v := range page {
+			listed[v.Key]++
+		}
+	}
+	testbed.Equal(b, "the entries, of which the first page holds 100", fmt.Sprint(listed), "map[busy.tflock:100 quiet.tflock:2]")
 }
 
 func TestAnArchivedVersionIsNamedAndStopsNothingElse(t *testing.T) {
