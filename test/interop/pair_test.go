@@ -43,7 +43,10 @@ func newPair(t *testing.T, program tools.Program, mode clients.Mode) *pair {
 	return p
 }
 
-// withEachClient runs check in a parallel subtest for each client in each of its modes.
+// usualMode gives each client one mode, so that three runs cover every client and every mode.
+var usualMode = map[tools.Program]clients.Mode{tools.Terraform: clients.Dual, tools.OpenTofu: clients.Lockfile, tools.OldTerraform: clients.Table}
+
+// withEachClient runs check in a parallel subtest for each client, in each of its modes if the run is long.
 func withEachClient(t *testing.T, check func(p *pair)) {
 	t.Parallel()
 	for program, modes := range map[tools.Program][]clients.Mode{
@@ -51,6 +54,9 @@ func withEachClient(t *testing.T, check func(p *pair)) {
 	} {
 		for _, mode := range modes {
 			t.Run(string(program)+"/"+string(mode), func(t *testing.T) {
+				if mode != usualMode[program] {
+					testbed.OnlyLong(t)
+				}
 				t.Parallel()
 				check(newPair(t, program, mode))
 			})

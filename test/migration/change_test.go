@@ -23,6 +23,16 @@ func forEachVerb(t *testing.T, test func(f *fleet, verb string)) {
 	}
 }
 
+// forSlowVerbs is forEachVerb for a test that waits for leases or pauses. Only a long run tries more than seal.
+func forSlowVerbs(t *testing.T, test func(f *fleet, verb string)) {
+	forEachVerb(t, func(f *fleet, verb string) {
+		if verb != "seal" {
+			testbed.OnlyLong(f)
+		}
+		test(f, verb)
+	})
+}
+
 // prepare fills an empty bucket with states that need the verb.
 func (f *fleet) prepare(verb string, keys ...string) {
 	f.Helper()
@@ -176,7 +186,7 @@ func (f *fleet) atRequest(n int, match faultproxy.Matcher, do faultproxy.Action)
 }
 
 func TestAChangeKilledAtAnyRequestFinishesWhenRunAgain(t *testing.T) {
-	forEachVerb(t, func(f *fleet, verb string) {
+	forSlowVerbs(t, func(f *fleet, verb string) {
 		// The run for the nth state is killed once its nth request has taken effect.
 		keys := numbered(32)
 		f.prepare(verb, keys...)
@@ -225,7 +235,7 @@ func TestAChangeKilledAtAnyRequestFinishesWhenRunAgain(t *testing.T) {
 }
 
 func TestAChangeSurvivesALostReplyToAnyWrite(t *testing.T) {
-	forEachVerb(t, func(f *fleet, verb string) {
+	forSlowVerbs(t, func(f *fleet, verb string) {
 		keys := numbered(16)
 		f.prepare(verb, keys...)
 		for i, key := range keys {
@@ -242,7 +252,7 @@ func TestAChangeSurvivesALostReplyToAnyWrite(t *testing.T) {
 }
 
 func TestTwoRunsAtOnceBothFinish(t *testing.T) {
-	forEachVerb(t, func(f *fleet, verb string) {
+	forSlowVerbs(t, func(f *fleet, verb string) {
 		keys := numbered(12)
 		f.prepare(verb, keys...)
 		first, second := clients.Start(f, f.command(verb, "", "--yes")), clients.Start(f, f.command(verb, "", "--yes"))

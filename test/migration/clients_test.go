@@ -79,6 +79,7 @@ func (s *stack) wantNext(c *clients.Client, verdict string) {
 func both(a, b *clients.Client) []*clients.Client { return []*clients.Client{a, b} }
 
 func TestRealClientsGoFromTableOnlyToADroppedTable(t *testing.T) {
+	testbed.OnlyLong(t)
 	s := &stack{fleet: newFleet(t)}
 	terraform, tofu := s.checkout(tools.Terraform, clients.Table), s.checkout(tools.OpenTofu, clients.Table)
 	forgotten := s.checkout(tools.OldTerraform, clients.Table)
@@ -111,6 +112,7 @@ func TestRealClientsGoFromTableOnlyToADroppedTable(t *testing.T) {
 }
 
 func TestRealClientsRollBackToTableOnly(t *testing.T) {
+	testbed.OnlyLong(t)
 	s := &stack{fleet: newFleet(t)}
 	forgotten := s.checkout(tools.OldTerraform, clients.Table)
 	s.step([]*clients.Client{forgotten})

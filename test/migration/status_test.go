@@ -189,12 +189,12 @@ func TestAMisnamedTableOrBucketFailsEveryCommand(t *testing.T) {
 	f.healthy("a.tfstate")
 	for verb, flag := range map[string]string{"status": "--json", "repair": "--yes", "seal": "--yes", "unseal": "--yes"} {
 		for _, key := range []string{"", "a.tfstate"} {
-			testbed.WantText(f, f.migrate(1, verb, key, flag, "--table", "misspelt").Stderr, "table misspelt was not found")
+			testbed.WantText(f, f.run(1, f.lockctl("migrate", verb, f.URL(key), flag, "--table", "misspelt")).Stderr, "table misspelt was not found")
 			testbed.WantText(f, f.run(1, f.lockctl("migrate", verb, "s3://misspelt/"+key, "--table", f.Table, flag)).Stderr, "misspelt")
 		}
 		testbed.WantText(f, f.run(2, f.lockctl("migrate", verb, f.URL(""), flag)).Stderr, "--table")
 	}
-	testbed.WantText(f, f.migrate(1, "drop-table", "", "--yes", "--table", "misspelt").Stderr, "table misspelt was not found")
+	testbed.WantText(f, f.run(1, f.lockctl("migrate", "drop-table", "--yes", "--table", "misspelt")).Stderr, "table misspelt was not found")
 	testbed.WantText(f, f.migrate(1, "seal", "team", "--yes").Stderr, "no state at", `end the target with "/"`)
 	f.migrate(2, "seal", "", "--yes", "--config", "nowhere")
 	f.migrate(2, "seal", "", "--yes", "--config", "")
@@ -208,8 +208,8 @@ func TestStatusWarnsOfWhatItLeavesOut(t *testing.T) {
 	f.put("a.tfstate", bodyOf("a"))
 	f.write("partial/main.tf", "terraform {\nbackend \"s3\" {}\n}\n")
 	f.write("far/main.tf", "terraform {\nbackend \"s3\" {\nbucket = \"elsewhere\"\nkey = \"a.tfstate\"\n}\n}\n")
-	testbed.WantText(f, f.migrate(0, "status", "", "--config", ".").Stderr,
-		"partial/main.tf:2", "some declarations may be missing", "elsewhere", "is it the table that their clients use?")
+	testbed.WantText(f, f.migrate(1, "status", "", "--config", ".").Stderr,
+		"partial/main.tf:2", "the result is incomplete", "elsewhere", "is it the table that their clients use?")
 	wantEqual(f, f.migrate(0, "status", "nothing/", "--json").Stdout, "[]\n")
 }
 

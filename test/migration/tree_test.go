@@ -145,7 +145,7 @@ func TestALineThatAUnitGeneratesOrComputesIsTracedToItsFile(t *testing.T) {
 
 	testbed.Must(f, os.RemoveAll(filepath.Join(f.dir, "live/prod")))
 	f.write("root.hcl", strings.Replace(f.read("root.hcl"), `"db.tfstate"`, "local.key", 1)+"locals {\nkey = get_env(\"KEY\", \"db.tfstate\")\n}\n")
-	testbed.WantText(f, f.wantEdits(1, "root.hcl:6 remove-table by-hand"), "get_env")
+	testbed.WantText(f, f.wantEdits(1, "root.hcl:6 remove-table by-hand"), "environment variable KEY")
 }
 
 func TestEditMakesOnlyTheEditsThatAreSafeNow(t *testing.T) {

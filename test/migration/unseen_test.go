@@ -12,19 +12,22 @@ import (
 
 // A scan sees one value of what a run chooses. Sealing that state says nothing of the others.
 func TestALineStaysIfEachRunChoosesItsState(t *testing.T) {
+	t.Parallel()
 	for name, c := range map[string]struct {
 		arguments, rest string
 		env, flags      []string
 		initOption      string
 		want            string
+		// code is 1 where every command reports the choice, and not only edit.
+		code int
 	}{
 		"init's record":  {arguments: dual, initOption: "key=dev.tfstate", want: "an option of init chooses the key"},
 		"the flag":       {arguments: dual, flags: []string{"--backend-config=key=dev.tfstate"}, want: "an option of init chooses the key"},
-		"TF_CLI_ARGS":    {arguments: dual, env: []string{"TF_CLI_ARGS_init=-backend-config=key=dev.tfstate"}, want: "an option of init chooses the key"},
+		"TF_CLI_ARGS":    {arguments: dual, env: []string{"TF_CLI_ARGS_init=-backend-config=key=dev.tfstate"}, want: "TF_CLI_ARGS_init chooses the key", code: 1},
 		"the other lock": {arguments: tableOnly + "\nkey = \"dev.tfstate\"", initOption: "use_lockfile=true", want: "an option of init chooses the use_lockfile"},
 		"a variable": {
 			arguments: dual + "\nacl = local.stage == \"\" ? null : \"private\"\nkey = \"${local.stage}.tfstate\"",
-			rest:      "variable \"stage\" {\ndefault = \"dev\"\n}\nlocals {\nstage = var.stage\n}\n", want: "a variable chooses the key",
+			rest:      "variable \"stage\" {\ndefault = \"dev\"\n}\nlocals {\nstage = var.stage\n}\n", want: "var.stage chooses the key", code: 1,
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -36,8 +39,8 @@ func TestALineStaysIfEachRunChoosesItsState(t *testing.T) {
 				f.run(0, (&repository{fleet: f}).command(app, "init", "-backend-config="+c.initOption))
 			}
 			f.healthy("dev.tfstate", "prod.tfstate")
-			f.onTree(0, "seal", append(c.flags, "--yes")...)
-			testbed.WantText(f, f.onTree(0, "status", c.flags...).Stdout, c.want)
+			f.onTree(c.code, "seal", append(c.flags, "--yes")...)
+			testbed.WantText(f, f.onTree(c.code, "status", c.flags...).Stdout, c.want)
 			got, reasons := f.edits(1, c.flags...)
 			f.wantLines(got, "app/main.tf:3 remove-table by-hand")
 			testbed.WantText(f, reasons, c.want)
@@ -60,6 +63,7 @@ func TestALineGoesIfAllItsStatesAreWrittenDown(t *testing.T) {
 }
 
 func TestALineStaysIfTerragruntAsksTheRunForItsState(t *testing.T) {
+	t.Parallel()
 	for want, key := range map[string]string{
 		"run_cmd":        `run_cmd("--terragrunt-quiet", "echo", "db.tfstate")`,
 		"a feature flag": "feature.key.value",
@@ -68,7 +72,7 @@ func TestALineStaysIfTerragruntAsksTheRunForItsState(t *testing.T) {
 			f := newFleet(t)
 			f.declareUnits(f.secondBucket(), dual)
 			f.write("root.hcl", strings.Replace(f.read("root.hcl"), `"db.tfstate"`, key, 1)+"feature \"key\" {\ndefault = \"db.tfstate\"\n}\n")
-			f.onTree(0, "seal", "--yes")
+			f.onTree(1, "seal", "--yes")
 			testbed.WantText(f, f.wantEdits(1, "root.hcl:6 remove-table by-hand"), want+" chooses the key")
 		})
 	}
@@ -88,12 +92,19 @@ func TestAFileWithAKeyStaysIfAnUnresolvedBackendMayShareIt(t *testing.T) {
 	testbed.WantText(f, reasons, "unknown, which is unresolved")
 }
 
-func TestAConfigThatIsUnresolvedIsNotReadyToDrop(t *testing.T) {
+func TestAConfigThatIsUnresolvedIsNeitherCalledSealedNorDropped(t *testing.T) {
 	f := newFleet(t)
 	f.healthy("a.tfstate")
 	f.write("scripted/main.tf", "terraform {\nbackend \"s3\" {\n"+tableOnly+"\n}\n}\n")
 	f.migrate(0, "seal", "", "--yes")
-	f.wantLines(verdicts(f.status(0, "", "--config", ".")), "a.tfstate none sealed check-rest")
+	f.wantLines(verdicts(f.status(1, "", "--config", ".")), "a.tfstate none sealed check-rest")
+	testbed.WantText(f, f.run(1, f.dropCommand("--config", ".", "--yes")).Stderr, "was not dropped", "scripted/main.tf:2")
+	wantEqual(f, f.tableExists(), true)
+
+	f.healthy("b.tfstate")
+	said := f.migrate(1, "seal", "", "--config", ".", "--yes").Stderr
+	testbed.WantText(f, said, "1 sealed", "incomplete")
+	f.wantNoText(said, "next, remove")
 }
 
 func TestDropTableWarnsThatTerragruntCanBringTheTableBack(t *testing.T) {

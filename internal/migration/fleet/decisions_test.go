@@ -10,7 +10,6 @@ import (
 	"github.com/statelock/statelock/internal/migration/cutover"
 	"github.com/statelock/statelock/internal/ops/scope"
 	"github.com/statelock/statelock/internal/tf/scan"
-	"github.com/statelock/statelock/internal/tf/tfdir"
 	"github.com/statelock/statelock/lock"
 )
 
@@ -35,7 +34,7 @@ func lockedBy(r lock.Record) trait {
 	return func(s *State) { s.Lock.Records = append(s.Lock.Records, r) }
 }
 
-func declared(kind tfdir.Kind, lockfile bool, table string) trait {
+func declared(kind scan.Kind, lockfile bool, table string) trait {
 	return func(s *State) {
 		s.Declarations = append(s.Declarations, scan.Declaration{Kind: kind, File: "main.tf", UseLockfile: lockfile, DynamoDBTable: table})
 	}
@@ -55,13 +54,13 @@ var (
 	// Without a lease, it would never run out for the next run to take it over.
 	namedLikeMigrate = lockedBy(lock.Record{Status: lock.StatusHeld, Info: lock.Info{Operation: cutover.Seal.Operation()}})
 
-	tableOnly    = declared(tfdir.KindBackend, false, table)
-	tableByARN   = declared(tfdir.KindBackend, false, "arn:aws:dynamodb:eu-west-1:111122223333:table/"+table)
-	dual         = declared(tfdir.KindBackend, true, table)
-	lockfileOnly = declared(tfdir.KindBackend, true, "")
-	noLock       = declared(tfdir.KindBackend, false, "")
-	otherTable   = declared(tfdir.KindBackend, false, "others")
-	tableReader  = declared(tfdir.KindRemoteState, false, table)
+	tableOnly    = declared(scan.KindBackend, false, table)
+	tableByARN   = declared(scan.KindBackend, false, "arn:aws:dynamodb:eu-west-1:111122223333:table/"+table)
+	dual         = declared(scan.KindBackend, true, table)
+	lockfileOnly = declared(scan.KindBackend, true, "")
+	noLock       = declared(scan.KindBackend, false, "")
+	otherTable   = declared(scan.KindBackend, false, "others")
+	tableReader  = declared(scan.KindRemoteState, false, table)
 )
 
 func TestTheNextStepIsTheFirstThatIsSafe(t *testing.T) {
@@ -189,9 +188,9 @@ func TestAHeldStateIsAFailureIfOurOwnLockMayRemain(t *testing.T) {
 
 func TestADeclarationIsFoundByTheKeyOfEachOfItsWorkspaces(t *testing.T) {
 	x := scope.NewIndex([]scan.Declaration{
-		{Kind: tfdir.KindBackend, File: "backend", Key: "a/app.tfstate", WorkspaceKeyPrefix: "env:"},
-		{Kind: tfdir.KindBackend, File: "bare", Key: "db.tfstate"},
-		{Kind: tfdir.KindRemoteState, File: "reader", Key: "a/app.tfstate", WorkspaceKeyPrefix: "env:", Workspace: "blue"},
+		{Kind: scan.KindBackend, File: "backend", Key: "a/app.tfstate", WorkspaceKeyPrefix: "env:"},
+		{Kind: scan.KindBackend, File: "bare", Key: "db.tfstate"},
+		{Kind: scan.KindRemoteState, File: "reader", Key: "a/app.tfstate", WorkspaceKeyPrefix: "env:", Workspace: "blue"},
 	})
 	for key, want := range map[string][]string{
 		"a/app.tfstate": {"backend"}, "env:/green/a/app.tfstate": {"backend"}, "env:/blue/a/app.tfstate": {"reader", "backend"},

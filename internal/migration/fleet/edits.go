@@ -5,8 +5,8 @@ import (
 	"slices"
 
 	"github.com/statelock/statelock/internal/tf/edit"
+	"github.com/statelock/statelock/internal/tf/eval"
 	"github.com/statelock/statelock/internal/tf/scan"
-	"github.com/statelock/statelock/internal/tf/tfdir"
 )
 
 // The outcomes that only an Edit has.
@@ -20,11 +20,14 @@ const (
 // An Edit is a change to one line that the migration needs.
 type Edit struct {
 	edit.Change
-	// File is as the scan spells it.
+	// File is as the scan writes it.
 	File    string
 	Outcome Outcome
 	// Reason is set unless the edit is Planned or Changed.
 	Reason string
+
+	// InScript is set if File is the stacks file, so that the edit belongs in the script that calls init.
+	InScript bool
 
 	// path is File with links followed.
 	path string
@@ -33,22 +36,23 @@ type Edit struct {
 }
 
 // whyByHand has the forms that hold no line to edit.
-var whyByHand = map[tfdir.Form]string{
-	tfdir.InGenerated: "it is in text that Terragrunt generates",
-	tfdir.InOption:    "it is given to init as an option",
-	tfdir.Untraced:    "it is computed, or known only from what init recorded",
+var whyByHand = map[scan.Form]string{
+	scan.InGenerated: "it is in text that Terragrunt generates",
+	scan.InOption:    "it is given to init as an option",
+	scan.InStacks:    "the script that calls init passes it, and the stacks file only reports that",
+	scan.Untraced:    "it is computed, or known only from what init recorded",
 }
 
 // Edits returns what is left to change in the repository, sorted by file and line.
 func (r *Repository) Edits() (edits []*Edit) {
-	additions := map[tfdir.Place]*Edit{}
+	additions := map[eval.Place]*Edit{}
 	for _, d := range r.declarations {
-		if d.DynamoDBTable == "" || !needsLockfile(d) {
+		if !needsLockfile(d) {
 			continue
 		}
-		line := r.lineOf(d.LockfileOrigin())
+		line := r.lineOf(d.LockfileAt)
 		if additions[line] == nil {
-			additions[line] = r.editAt(d.LockfileOrigin(), edit.AddLockfile)
+			additions[line] = r.editAt(d.LockfileAt, edit.AddLockfile)
 			edits = append(edits, additions[line])
 			for _, other := range r.untraced {
 				if served := r.byTableLine[line]; len(served) > 0 && mayTakeTableFrom(other, served) {
@@ -64,7 +68,7 @@ func (r *Repository) Edits() (edits []*Edit) {
 			removal.Outcome, removal.Reason = ByHand, doubt
 		}
 		for _, d := range where(served, needsLockfile) {
-			removal.lockfiles = append(removal.lockfiles, additions[r.lineOf(d.LockfileOrigin())])
+			removal.lockfiles = append(removal.lockfiles, additions[r.lineOf(d.LockfileAt)])
 		}
 		if removal.waitForLockfiles(); r.Obstacle(served[0]) != "" {
 			removal.Outcome, removal.Reason = NotYet, r.Obstacle(served[0])
@@ -87,8 +91,8 @@ func (e *Edit) waitForLockfiles() {
 	}
 }
 
-func (r *Repository) editAt(at tfdir.Origin, kind edit.Kind) *Edit {
-	e := &Edit{Change: edit.Change{Kind: kind, Line: at.Line}, File: at.File, Outcome: Planned, path: r.realPath(at.File)}
+func (r *Repository) editAt(at scan.Origin, kind edit.Kind) *Edit {
+	e := &Edit{Change: edit.Change{Kind: kind, Line: at.Line}, File: at.File, Outcome: Planned, InScript: at.Form == scan.InStacks, path: r.realPath(at.File)}
 	if reason := whyByHand[at.Form]; reason != "" {
 		e.Outcome, e.Reason = ByHand, reason
 	} else if r.isOutside(at) {
@@ -102,8 +106,8 @@ func (r *Repository) checkLockfile(add *Edit, d scan.Declaration) {
 	hasLiteralState := slices.ContainsFunc(r.states[d], func(s *State) bool { return s.Key == d.Key })
 	switch {
 	case !needsLockfile(d):
-	case d.VersionCap.File != "":
-		add.Outcome, add.Reason = ByHand, "the required_version at "+d.VersionCap.String()+" rules out every client that has it, which is 1.10 or later"
+	case d.NoLockfileYet != "":
+		add.Outcome, add.Reason = ByHand, d.NoLockfileYet
 	case d.Key != d.CleanKey() && !hasLiteralState:
 		add.Outcome, add.Reason = ByHand, "clients that have it take the key of "+d.Dir+" literally, and would find no state; "+
 			"seal the state, and then write the key as "+d.CleanKey()

@@ -29,12 +29,13 @@ const (
 	StepRemoveTable   Step = "remove-table"
 	StepCheckRest     Step = "check-rest"
 	StepDropTable     Step = "drop-table"
+	StepDone          Step = "done"
 )
 
 // Steps has the troubles first, and then the stages of a migration in order.
 var Steps = []Step{
 	StepCheckAccess, StepUseDual, StepRepair, StepRepairOrphans, StepRerun, StepUnlock, StepWait, StepOtherTable,
-	StepCheckConfig, StepAddLockfile, StepSeal, StepCorrectKey, StepNotYet, StepRemoveTable, StepCheckRest, StepDropTable,
+	StepCheckConfig, StepAddLockfile, StepSeal, StepCorrectKey, StepNotYet, StepRemoveTable, StepCheckRest, StepDropTable, StepDone,
 }
 
 // Next returns the state's next step, and the declarations that it is about.
@@ -51,6 +52,10 @@ func (f *Fleet) Next(s *State) (Step, []scan.Declaration) {
 	switch {
 	case s.Err != nil:
 		return StepCheckAccess, nil
+	case f.table == "" && len(noLockfile) > 0:
+		return StepAddLockfile, noLockfile
+	case f.table == "":
+		return StepDone, nil
 	case s.locksAreSplit() && !s.Sealed:
 		return StepUseDual, writers
 	case s.LockedByMigrate():

@@ -5,12 +5,11 @@ import (
 	"io/fs"
 	"path/filepath"
 	"slices"
-	"strings"
 	"sync"
 
 	"github.com/statelock/statelock/internal/ops/scope"
+	"github.com/statelock/statelock/internal/tf/eval"
 	"github.com/statelock/statelock/internal/tf/scan"
-	"github.com/statelock/statelock/internal/tf/tfdir"
 )
 
 // A Repository is what a directory declares, and what surveys have found of those states.
@@ -20,15 +19,15 @@ type Repository struct {
 	roots        []string
 	declarations []scan.Declaration
 	byBucket     map[string][]scan.Declaration
-	unresolved   []tfdir.Problem
+	unresolved   []scan.Problem
 
 	// byTableLine has the declarations that each dynamodb_table line serves.
-	byTableLine map[tfdir.Place][]scan.Declaration
+	byTableLine map[eval.Place][]scan.Declaration
 	// untraced are the backends whose table could come from any line.
 	untraced  []scan.Declaration
 	realPaths map[string]string
-	obstacles map[tfdir.Place]string
-	doubts    map[tfdir.Place]string
+	obstacles map[eval.Place]string
+	doubts    map[eval.Place]string
 
 	mu sync.Mutex
 	// states has all the states of each declaration that was surveyed with its own table.
@@ -36,10 +35,10 @@ type Repository struct {
 }
 
 // NewRepository takes the result of a scan of the roots.
-func NewRepository(roots []string, declarations []scan.Declaration, unresolved []tfdir.Problem) *Repository {
+func NewRepository(roots []string, declarations []scan.Declaration, unresolved []scan.Problem) *Repository {
 	r := &Repository{
-		declarations: declarations, unresolved: unresolved, byBucket: map[string][]scan.Declaration{}, byTableLine: map[tfdir.Place][]scan.Declaration{},
-		realPaths: map[string]string{}, obstacles: map[tfdir.Place]string{}, doubts: map[tfdir.Place]string{}, states: map[scan.Declaration][]*State{},
+		declarations: declarations, unresolved: unresolved, byBucket: map[string][]scan.Declaration{}, byTableLine: map[eval.Place][]scan.Declaration{},
+		realPaths: map[string]string{}, obstacles: map[eval.Place]string{}, doubts: map[eval.Place]string{}, states: map[scan.Declaration][]*State{},
 	}
 	for _, root := range roots {
 		r.roots = append(r.roots, r.realPath(root))
@@ -50,11 +49,11 @@ func NewRepository(roots []string, declarations []scan.Declaration, unresolved [
 			continue
 		}
 		r.byTableLine[r.lineOf(d.TableAt)] = append(r.byTableLine[r.lineOf(d.TableAt)], d)
-		if d.TableAt.Varies != "" {
-			r.doubts[r.lineOf(d.TableAt)] = d.TableAt.Varies + " of " + d.Dir + ", so the line may serve states that were not seen; " +
-				"remove it by hand once every value has a sealed state and use_lockfile = true"
+		if d.Varies != "" {
+			r.doubts[r.lineOf(d.TableAt)] = d.Varies + " of " + d.Dir + ", so the line may serve states that were not seen; " +
+				"list every value in --stacks FILE, and seal again"
 		}
-		if d.TableAt.Form == tfdir.Untraced {
+		if d.TableAt.Form == scan.Untraced {
 			r.untraced = append(r.untraced, d)
 		}
 	}
@@ -88,29 +87,19 @@ func (r *Repository) record(f *Fleet, backends map[scan.Declaration]bool) {
 
 // realPath follows links, since a linked file is one file that serves many directories.
 func (r *Repository) realPath(path string) string {
-	if _, known := r.realPaths[path]; !known {
-		r.realPaths[path] = path
-		if absolute, err := filepath.Abs(path); err == nil {
-			r.realPaths[path] = absolute
-			if resolved, err := filepath.EvalSymlinks(absolute); err == nil {
-				r.realPaths[path] = resolved
-			}
-		}
+	if r.realPaths[path] == "" {
+		r.realPaths[path] = eval.RealPath(path)
 	}
 	return r.realPaths[path]
 }
 
-func (r *Repository) lineOf(o tfdir.Origin) tfdir.Place {
-	return tfdir.Place{File: r.realPath(o.File), Line: o.Line}
-}
-
-func isWithin(dir, path string) bool {
-	return path == dir || strings.HasPrefix(path, strings.TrimSuffix(dir, string(filepath.Separator))+string(filepath.Separator))
+func (r *Repository) lineOf(o scan.Origin) eval.Place {
+	return eval.Place{File: r.realPath(o.File), Line: o.Line}
 }
 
 // isOutside reports whether the origin is a file that none of the scan's roots holds.
-func (r *Repository) isOutside(o tfdir.Origin) bool {
-	return o.Line > 0 && !slices.ContainsFunc(r.roots, func(root string) bool { return isWithin(root, r.realPath(o.File)) })
+func (r *Repository) isOutside(o scan.Origin) bool {
+	return o.Line > 0 && !slices.ContainsFunc(r.roots, func(root string) bool { return scan.IsWithin(root, r.realPath(o.File)) })
 }
 
 // Obstacle says why the line that gives d its table must stay for now, or returns "". Without
@@ -151,7 +140,8 @@ func (r *Repository) findObstacle(served []scan.Declaration) string {
 		}
 	}
 	for _, p := range r.unresolved {
-		if r.mayServe(served, p) {
+		// A backend whose state each run chooses has been traced to its own line, which has a doubt.
+		if !errors.Is(p, scan.ErrChosen) && r.mayServe(served, p) {
 			return "it may also serve " + p.Dir + ", which is unresolved"
 		}
 	}
@@ -173,35 +163,35 @@ func (r *Repository) firstUnsealed(d scan.Declaration) string {
 
 // mayTakeTableFrom reports whether the line of served could be where d, which is untraced, has its table from.
 func mayTakeTableFrom(d scan.Declaration, served []scan.Declaration) bool {
-	if d.Kind == tfdir.KindTerragrunt {
-		return served[0].TableAt.Form == tfdir.InRemoteState
+	if d.Kind == scan.KindTerragrunt {
+		return served[0].TableAt.Form == scan.InRemoteState
 	}
 	return servesSharedFile(served)
 }
 
 func servesSharedFile(served []scan.Declaration) bool {
-	return slices.ContainsFunc(served, func(d scan.Declaration) bool { return d.TableAt.Form == tfdir.InSharedFile })
+	return slices.ContainsFunc(served, func(d scan.Declaration) bool { return d.TableAt.Form == scan.InSharedFile })
 }
 
 // mayServe reports whether the line of served could also be used by a declaration that is unresolved.
-func (r *Repository) mayServe(served []scan.Declaration, p tfdir.Problem) bool {
+func (r *Repository) mayServe(served []scan.Declaration, p scan.Problem) bool {
 	file, dir := r.realPath(served[0].TableAt.File), r.realPath(p.Dir)
-	if isReader := !served[0].Writes(); isReader || p.Kind == tfdir.KindRemoteState {
+	if isReader := !served[0].Writes(); isReader || p.Kind == scan.KindRemoteState {
 		return false // A reader takes no lock, so no update can be lost through it.
 	}
 	// A directory that cannot be read may hold anything.
-	mayBeUnit := p.Kind == tfdir.KindTerragrunt || errors.Is(p, fs.ErrPermission)
+	mayBeUnit := p.Kind == scan.KindTerragrunt || errors.Is(p, fs.ErrPermission)
 	for _, d := range served {
 		linked := r.realPath(filepath.Join(p.Dir, filepath.Base(d.TableAt.File)))
 		if r.realPath(d.Dir) == dir || linked == file || r.realPath(p.File) == file {
 			return true
 		}
 		// A file with a key is shared all the same if the blocks have their own buckets or workspace prefixes.
-		if d.TableAt.Form == tfdir.InOwnFile && (!isWithin(r.realPath(d.Dir), file) || isWithin(r.realPath(d.Dir), dir)) {
+		if d.TableAt.Form == scan.InOwnFile && (!scan.IsWithin(r.realPath(d.Dir), file) || scan.IsWithin(r.realPath(d.Dir), dir)) {
 			return true
 		}
 		// A unit's own file can be included only by the units below it.
-		if mayBeUnit && d.Kind == tfdir.KindTerragrunt && (filepath.Dir(file) != r.realPath(d.Dir) || isWithin(filepath.Dir(file), dir)) {
+		if mayBeUnit && d.Kind == scan.KindTerragrunt && (filepath.Dir(file) != r.realPath(d.Dir) || scan.IsWithin(filepath.Dir(file), dir)) {
 			return true
 		}
 	}

@@ -41,18 +41,18 @@ type Fleet struct {
 	repository *Repository
 }
 
-// Table returns the table's name.
+// Table returns the table's name, or "".
 func (f *Fleet) Table() string { return f.table }
 
-// TableKnowsNone reports whether states exist, and the table has nothing on any of
-// them, as the wrong table would not.
+// TableKnowsNone reports whether the bucket has states, but the table has no entry for any.
+// This usually means that it is the wrong table.
 func (f *Fleet) TableKnowsNone() bool {
-	return slices.ContainsFunc(f.States, (*State).Exists) && !slices.ContainsFunc(f.States, func(s *State) bool {
+	return f.table != "" && slices.ContainsFunc(f.States, (*State).Exists) && !slices.ContainsFunc(f.States, func(s *State) bool {
 		return s.Sealed || s.Recorded != "" || s.Locked()
 	})
 }
 
-// A survey is a Fleet in the making.
+// A survey collects the states of a Fleet.
 type survey struct {
 	*Fleet
 	within       scope.Scope
@@ -70,17 +70,21 @@ type survey struct {
 // Survey joins the table, the bucket and the repository's declarations. A key is a state's if
 // it ends in .tfstate, is the scope's only one, or has a digest, a lock, a seal or a
 // declaration. A prefix also takes in the workspaces of each backend whose key is under it.
-// It never writes, and downloads no state. The backend is in ModeDual.
+// It never writes, and downloads no state. The backend is in ModeDual or, if no table is
+// known, in ModeS3. Such a Fleet can only be reported on.
 func Survey(ctx context.Context, b *engine.Backend, within scope.Scope, repository *Repository, scanned func(n int)) (*Fleet, error) {
 	declarations := repository.byBucket[b.Bucket().Name()]
 	v := &survey{
-		Fleet:  &Fleet{backend: b, table: b.Table().Name(), repository: repository},
+		Fleet:  &Fleet{backend: b, repository: repository},
 		within: within, declarations: declarations, declared: scope.NewIndex(declarations), scanned: scanned,
 		items: map[string][]ddbstore.Item{}, found: map[string]*State{}, unread: map[string]bool{},
 	}
 	// The table comes first, so that the listing can forget what is no state.
-	if err := v.scanTable(ctx); err != nil {
-		return nil, err
+	if b.Table() != nil {
+		v.table = b.Table().Name()
+		if err := v.scanTable(ctx); err != nil {
+			return nil, err
+		}
 	}
 	if err := v.add(ctx, within); err != nil {
 		return nil, err
@@ -152,7 +156,7 @@ func (v *survey) locate(ctx context.Context, keys []string) ([]cutover.Status, e
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(workers)
 	for i, key := range keys {
-		if located[i].Key = key; state.CleanKey(key) != key {
+		if located[i].Key = key; state.CleanKey(key) != key && v.table != "" {
 			group.Go(func() (err error) {
 				located[i], err = v.migrator().Locate(ctx, key)
 				return err
@@ -263,7 +267,15 @@ func (v *survey) readUnread(ctx context.Context) error {
 			states = append(states, v.found[key])
 		}
 	}
-	return examine(ctx, states, v.migrator().ReadLock)
+	if v.table != "" {
+		return examine(ctx, states, v.migrator().ReadLock)
+	}
+	return examine(ctx, states, func(ctx context.Context, s *cutover.Status) (err error) {
+		if s.Lock, err = v.backend.Locker().Inspect(ctx, s.Key); err == nil && !s.Exists() {
+			s.ETag, err = retry.Do(ctx, v.backend.Retry(), func() (string, error) { return v.backend.Objects().ETag(ctx, s.Key) })
+		}
+		return err
+	})
 }
 
 // divide judges what was found as far as the ETags allow, and sorts it into States and LeftOut.

@@ -8,7 +8,6 @@ import (
 	"github.com/statelock/statelock/backend"
 	"github.com/statelock/statelock/internal/state"
 	"github.com/statelock/statelock/internal/tf/scan"
-	"github.com/statelock/statelock/internal/tf/tfdir"
 )
 
 // A Group is the backends that one connection reaches.
@@ -25,24 +24,24 @@ type Group struct {
 //
 // A backend that declares no table joins those that use spareTable, if they reach its bucket
 // the same way. With no spareTable, it joins those that have a table, if they all have the same.
-func Groups(declarations []scan.Declaration, spareTable string) (groups []*Group, unreachable []tfdir.Problem) {
+func Groups(declarations []scan.Declaration, spareTable string) (groups []*Group, unreachable []scan.Problem) {
 	return groupsOf(declarations, spareTable, scan.Declaration.Writes)
 }
 
 // ReaderGroups is Groups for readers.
-func ReaderGroups(readers []scan.Declaration) (groups []*Group, unreachable []tfdir.Problem) {
+func ReaderGroups(readers []scan.Declaration) (groups []*Group, unreachable []scan.Problem) {
 	return groupsOf(readers, "", func(scan.Declaration) bool { return true })
 }
 
-func groupsOf(declarations []scan.Declaration, spareTable string, wanted func(scan.Declaration) bool) (groups []*Group, unreachable []tfdir.Problem) {
-	tables := map[*tfdir.Access][]string{}
+func groupsOf(declarations []scan.Declaration, spareTable string, wanted func(scan.Declaration) bool) (groups []*Group, unreachable []scan.Problem) {
+	tables := map[*scan.Access][]string{}
 	for _, d := range declarations {
 		if d.DynamoDBTable != "" && !slices.Contains(tables[d.Access], d.DynamoDBTable) {
 			tables[d.Access] = append(tables[d.Access], d.DynamoDBTable)
 		}
 	}
 	type connection struct {
-		access *tfdir.Access
+		access *scan.Access
 		table  string
 	}
 	byConnection := map[connection]*Group{}

@@ -14,6 +14,8 @@ import (
 	"github.com/hashicorp/hcl/v2/hclsyntax"
 	"github.com/hashicorp/hcl/v2/hclwrite"
 	"github.com/zclconf/go-cty/cty"
+
+	"github.com/statelock/statelock/internal/tf/tfdir"
 )
 
 // A Kind is one of the two edits of a migration.
@@ -21,7 +23,7 @@ type Kind string
 
 // The kinds.
 const (
-	// AddLockfile adds use_lockfile = true after the table's line, or turns on the use_lockfile of its line.
+	// AddLockfile adds use_lockfile = true after the table or the key on its line, or turns on the use_lockfile there.
 	AddLockfile Kind = "add-lockfile"
 	RemoveTable Kind = "remove-table"
 )
@@ -35,8 +37,6 @@ type Change struct {
 const lockfileName = "use_lockfile"
 
 var (
-	tableNames = []string{"dynamodb_table", "lock_table"}
-
 	errComputed = errors.New("it is computed, or given to init as an option")
 	errJSON     = errors.New("the file is JSON")
 	errSyntax   = errors.New("the file is not valid HCL")
@@ -88,12 +88,13 @@ func apply(src []byte, changes []Change) ([]byte, error) {
 	return out, nil
 }
 
-// An argument is a table or a use_lockfile in the text: an attribute, or an item of an object.
+// An argument is a table, a key or a use_lockfile in the text: an attribute, or an item of an object.
 type argument struct {
 	src        []byte
 	name       hcl.Range
 	value      hclsyntax.Expression
 	isLockfile bool
+	isKey      bool
 	inObject   bool
 }
 
@@ -108,7 +109,7 @@ func lockArguments(src []byte) (found arguments, err error) {
 		return nil, errSyntax
 	}
 	add := func(name string, a argument) {
-		if a.src, a.isLockfile = src, name == lockfileName; a.isLockfile || slices.Contains(tableNames, name) {
+		if a.src, a.isLockfile, a.isKey = src, name == lockfileName, name == "key"; a.isLockfile || a.isKey || slices.Contains(tfdir.TableNames, name) {
 			found = append(found, a)
 		}
 	}
@@ -143,13 +144,20 @@ func literalKey(key hclsyntax.Expression) (string, bool) {
 
 // find returns the argument that a change is about.
 func (all arguments) find(c Change) (argument, error) {
-	var tables, lockfiles arguments
+	var tables, lockfiles, keys arguments
 	for _, a := range all {
-		if a.name.Start.Line == c.Line && a.isLockfile {
+		switch {
+		case a.name.Start.Line != c.Line:
+		case a.isLockfile:
 			lockfiles = append(lockfiles, a)
-		} else if a.name.Start.Line == c.Line {
+		case a.isKey:
+			keys = append(keys, a)
+		default:
 			tables = append(tables, a)
 		}
+	}
+	if len(tables) == 0 && c.Kind == AddLockfile {
+		tables = keys // In a backend with no lock, it goes beside the key.
 	}
 	switch {
 	case len(tables) > 1 || len(lockfiles) > 1:
@@ -203,7 +211,7 @@ var (
 	closesBlock = regexp.MustCompile(`^[ \t]*}`)
 )
 
-// addition puts use_lockfile after the table, on a line of its own if the table has one.
+// addition puts use_lockfile after the argument, on a line of its own if the argument has one.
 func (a argument) addition() []splice {
 	end, newline := a.value.Range().End.Byte, "\n"
 	if bytes.Contains(a.src, []byte("\r\n")) {

@@ -72,7 +72,6 @@ func TestOnlyTheArgumentChanges(t *testing.T) {
 var savedAs = map[string]func(string) string{
 	"LF":   func(s string) string { return s },
 	"CRLF": func(s string) string { return strings.ReplaceAll(s, "\n", "\r\n") },
-	"CR":   func(s string) string { return strings.ReplaceAll(s, "\n", "\r") },
 	"BOM":  func(s string) string { return "\ufeff" + s },
 	"UTF-16": func(s string) string {
 		encoded, _ := unicode.UTF16(unicode.BigEndian, unicode.UseBOM).NewEncoder().String(s)
@@ -103,7 +102,7 @@ func TestAFileThatChangedMeanwhileIsKeptAndNoSecretIsShown(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
-	write("secret_key     = \"hunter2\"\ndynamodb_table = \"t\"\n")
+	write("secret_key     = \"hunter2\"\ndynamodb_table = \"t\"\nendpoint       = \"https://al:hunter2@s3.test\"\n")
 	f, err := Open(path)
 	if err == nil {
 		err = f.Set([]Change{{RemoveTable, 2}})

@@ -5,11 +5,14 @@ import (
 	"errors"
 	"os"
 	"regexp"
+	"strings"
 
 	"github.com/aymanbagabas/go-udiff"
 	"github.com/natefinch/atomic"
 	"golang.org/x/text/encoding"
 	"golang.org/x/text/encoding/unicode"
+
+	"github.com/statelock/statelock/internal/text"
 )
 
 // A File is a file with changes that have not been saved yet.
@@ -19,8 +22,6 @@ type File struct {
 	// before and after are UTF-8, with no byte-order mark.
 	before, after []byte
 	mark          string
-	// onlyCR is set if lines end with a carriage return alone, which before and after have as line feeds.
-	onlyCR bool
 }
 
 // encodings are those that a byte-order mark can name. UTF-8 is left as bytes, so that a Latin-1 comment survives.
@@ -49,9 +50,6 @@ func Open(path string) (*File, error) {
 	if f.before, err = encodings[f.mark].NewDecoder().Bytes(stored[len(f.mark):]); err != nil {
 		return nil, err
 	}
-	if f.onlyCR = !bytes.Contains(f.before, []byte("\n")) && bytes.Contains(f.before, []byte("\r")); f.onlyCR {
-		f.before = bytes.ReplaceAll(f.before, []byte("\r"), []byte("\n"))
-	}
 	f.after = f.before
 	if again, err := f.encode(); err != nil || !bytes.Equal(again, stored) {
 		return nil, errors.New("the file's encoding is damaged")
@@ -63,11 +61,7 @@ func Open(path string) (*File, error) {
 }
 
 func (f *File) encode() ([]byte, error) {
-	text := f.after
-	if f.onlyCR {
-		text = bytes.ReplaceAll(text, []byte("\n"), []byte("\r"))
-	}
-	encoded, err := encodings[f.mark].NewEncoder().Bytes(text)
+	encoded, err := encodings[f.mark].NewEncoder().Bytes(f.after)
 	return append([]byte(f.mark), encoded...), err
 }
 
@@ -86,13 +80,10 @@ func (f *File) Set(changes []Change) error {
 	return err
 }
 
-// secretValue matches a name that suggests a secret, and then its quoted value.
-var secretValue = regexp.MustCompile(`(?i)((?:access_key|secret|token|customer_key|password|proxy|external_id)\w*"?\s*[=:]\s*)"(?:[^"\\\n]|\\.)*"`)
-
 // Diff returns the changes as a unified diff, with the values of secrets hidden.
 func (f *File) Diff(name string) string {
-	shown := func(text []byte) string {
-		return string(secretValue.ReplaceAll(bytes.ReplaceAll(text, []byte("\r\n"), []byte("\n")), []byte(`$1"REDACTED"`)))
+	shown := func(source []byte) string {
+		return text.HideInSource(strings.ReplaceAll(string(source), "\r\n", "\n"))
 	}
 	return udiff.Unified(name, name, shown(f.before), shown(f.after))
 }

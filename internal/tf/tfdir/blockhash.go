@@ -1,28 +1,15 @@
 package tfdir
 
 import (
-	"maps"
 	"slices"
-	"strings"
 
 	"github.com/zclconf/go-cty/cty"
 	"github.com/zclconf/go-cty/cty/convert"
 )
 
-const (
-	// maxRemoved bounds the arguments whose every subset is tried against the hash.
-	maxRemoved = 12
-	// maxHashed bounds the bytes of all those trials.
-	maxHashed = 24 << 20
-)
-
-// removedFrom returns the arguments that have been removed from the block since init.
-//
-// An argument that is in the record and not in the block was either removed, or came from
-// -backend-config. The record's hash covers the block alone, so this puts back each subset of
-// those arguments until the hash matches. If none does, the block has changed in another way
-// too, and explained is false.
-func (i *initialised) removedFrom(block settings) (removed []string, explained bool) {
+// isOf reports whether the block is still the one that init saw. The record's hash covers the
+// block alone, without the -backend-config options.
+func (i *initialised) isOf(block Settings) bool {
 	values := map[string]cty.Value{}
 	for name := range i.raw {
 		values[name] = cty.NullVal(cty.String)
@@ -30,51 +17,29 @@ func (i *initialised) removedFrom(block settings) (removed []string, explained b
 	for name, s := range block {
 		recorded, known := i.settings[name]
 		switch {
-		case s.err != nil && known && recorded.err == nil:
-			values[name] = i.asHashed(name, recorded.value)
-		case s.err == nil && !s.value.IsNull():
-			values[name] = i.asHashed(name, s.value)
+		case s.Err != nil && known && recorded.Err == nil:
+			values[name] = shapedLike(recorded.Value, i.raw[name])
+		case s.Err == nil && !s.Value.IsNull():
+			values[name] = shapedLike(s.Value, i.raw[name])
 		}
 	}
-	var absent []string
-	for _, name := range slices.Sorted(maps.Keys(i.settings)) {
-		if values[name].IsNull() && i.settings[name].err == nil {
-			absent = append(absent, name)
+	matches := func() bool {
+		return uint32(cty.TupleVal([]cty.Value{cty.StringVal("s3"), cty.ObjectVal(values)}).Hash()) == uint32(i.hash)
+	}
+	if i.hash == 0 || matches() {
+		return true
+	}
+	// The block may have arguments that we do not know, and so have left out.
+	for name, value := range i.raw {
+		if _, known := argumentTypes[name]; !known {
+			values[name] = value
 		}
 	}
-	// The skip_ checks matter least, so they are the first to be left untried.
-	slices.SortStableFunc(absent, func(a, b string) int { return strings.Count(a, "skip_") - strings.Count(b, "skip_") })
-	absent = absent[:min(len(absent), maxRemoved)]
-	hashed := 0
-	for subset := 0; i.hash != 0 && subset < 1<<len(absent) && hashed < maxHashed; subset++ {
-		trial := maps.Clone(values)
-		removed = nil
-		for bit, name := range absent {
-			if subset>>bit&1 == 1 {
-				trial[name] = i.asHashed(name, i.settings[name].value)
-				removed = append(removed, name)
-			}
-		}
-		arguments := cty.ObjectVal(trial)
-		size, _ := measure(arguments) // Past the limit, it is the size so far.
-		hashed += size.bytes
-		if uint32(cty.TupleVal([]cty.Value{cty.StringVal("s3"), arguments}).Hash()) == uint32(i.hash) {
-			return removed, true
-		}
-	}
-	return nil, false
+	return matches()
 }
 
-// asHashed shapes a value as the client that ran init did: the clients differ
-// in the fields of their objects, and keep some lists as sets.
-func (i *initialised) asHashed(name string, value cty.Value) cty.Value {
-	recorded, ok := i.raw[name]
-	if !ok {
-		return value
-	}
-	return shapedLike(value, recorded)
-}
-
+// shapedLike shapes a value as the client that ran init did. The clients differ in the fields
+// of their objects, and keep some lists as sets.
 func shapedLike(value, recorded cty.Value) cty.Value {
 	switch {
 	case value.IsNull() || recorded.IsNull():

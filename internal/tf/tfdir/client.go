@@ -10,6 +10,7 @@ import (
 
 	"github.com/zclconf/go-cty/cty"
 
+	"github.com/statelock/statelock/internal/tf/eval"
 	"github.com/statelock/statelock/internal/tf/tfargs"
 )
 
@@ -28,18 +29,18 @@ type ClientBackend struct {
 // or else the one that init recorded: where the files now say otherwise, the client
 // refuses to run. So only for init itself are the files read.
 func ForClient(ctx context.Context, client tfargs.Invocation) (ClientBackend, error) {
-	dir, env := cmp.Or(client.Chdir, "."), newEnvironment(nil).afterChdir(client.Chdir)
+	dir, env := cmp.Or(client.Chdir, "."), afterChdir(eval.NewEnv(nil), client.Chdir)
 	if client.Subcommand == "init" {
 		declared, err := Load(ctx, Options{
-			Dir: dir, Environ: env.forConfig(), Client: client.Client, BackendConfig: client.BackendConfig, Variables: client.Variables,
+			Dir: dir, Environ: env.ForConfig(), Client: client.Client, BackendConfig: client.BackendConfig, Variables: client.Variables,
 		})
 		if err == nil && hasLocalWorkspaces(dir) {
 			err = errors.New("it may copy the workspaces in " + localWorkspaces)
 		}
 		return ClientBackend{Backend: declared}, err
 	}
-	data := env.dataDirectory(dir)
-	workspace, err := env.selectWorkspace("", data)
+	data := dataDirectory(env, dir)
+	workspace, err := selectWorkspace(env, "", data)
 	if err != nil {
 		return ClientBackend{}, err
 	}
@@ -58,21 +59,21 @@ func ForClient(ctx context.Context, client tfargs.Invocation) (ClientBackend, er
 	case plan.Workspace != workspace:
 		return ClientBackend{}, fmt.Errorf("the plan was made for workspace %s, and workspace %s is selected", plan.Workspace, workspace)
 	default:
-		return recordedBackend(plan.Arguments, place{file: client.Path(client.PlanFile)}, workspace, dir, env)
+		return recordedBackend(plan.Arguments, eval.Place{File: client.Path(client.PlanFile)}, workspace, dir, env)
 	}
 }
 
 // afterChdir makes the variables that name the SDK's files relative to dir, where a client opens them.
-func (e environment) afterChdir(dir string) environment {
-	moved := environment{}
+func afterChdir(e eval.Env, dir string) eval.Env {
+	moved := eval.Env{}
 	for _, name := range []string{
 		"AWS_CONFIG_FILE", "AWS_SHARED_CONFIG_FILE", "AWS_SHARED_CREDENTIALS_FILE", "AWS_CA_BUNDLE", "AWS_WEB_IDENTITY_TOKEN_FILE",
 	} {
-		if path := e.get(name); dir != "" && path != "" && !filepath.IsAbs(path) && path[0] != '~' && path[0] != '$' {
+		if path := e.Get(name); dir != "" && path != "" && !filepath.IsAbs(path) && path[0] != '~' && path[0] != '$' {
 			moved[name] = tfargs.Invocation{Chdir: dir}.Path(path)
 		}
 	}
-	return e.with(moved)
+	return e.With(moved)
 }
 
 const localWorkspaces = "terraform.tfstate.d"
@@ -89,17 +90,20 @@ func hasLocalWorkspaces(dir string) bool {
 	return false
 }
 
-func recordedBackend(raw map[string]cty.Value, at place, workspace, dir string, env environment) (ClientBackend, error) {
+func recordedBackend(raw map[string]cty.Value, at eval.Place, workspace, dir string, env eval.Env) (ClientBackend, error) {
 	config, _, err := recordedSettings(raw, at).config(dir, env)
-	if err = cmp.Or(err, requireState(config.Bucket, config.Key, at)); err != nil {
+	if err != nil {
 		return ClientBackend{}, err
+	} else if config.Bucket == "" || config.Key == "" {
+		return ClientBackend{}, at.Because(ErrPartial, "the backend has no %s; run init again", Missing(config))
 	}
+	config.Environ = env.ForConfig()
 	_, knowsEndpoints := raw["endpoints"]
 	if !knowsEndpoints {
-		config.Endpoints = env.withOldEndpoints(config.Endpoints)
+		config.Endpoints = withOldEndpoints(env, config.Endpoints)
 	}
 	// Early releases prefer keys in the environment to a profile. The table is that of the keys' account.
-	if config.Profile != "" && config.AccessKey == "" && env.get("AWS_ACCESS_KEY_ID") != "" {
+	if config.Profile != "" && config.AccessKey == "" && env.Get("AWS_ACCESS_KEY_ID") != "" {
 		switch legacy, known := raw["use_legacy_workflow"]; {
 		case !knowsEndpoints:
 			config.Profile = ""

@@ -14,7 +14,9 @@ import (
 
 	"github.com/statelock/statelock/internal/testbed"
 	"github.com/statelock/statelock/internal/testbed/clients"
+	"github.com/statelock/statelock/internal/testbed/tftest"
 	"github.com/statelock/statelock/internal/testbed/tools"
+	"github.com/statelock/statelock/internal/tf/eval"
 )
 
 func tableBackend(t *testing.T, arguments map[string]string) clients.Backend {
@@ -65,12 +67,17 @@ func TestInitFillsInAPartialBlockAndEveryArgumentIsKnown(t *testing.T) {
 		if b.Workspace != "dev" || b.Config.DynamoDBTable != declared.Table || len(b.Warnings) > 0 {
 			t.Errorf("got workspace %q, table %q, warnings %q", b.Workspace, b.Config.DynamoDBTable, b.Warnings)
 		}
-		recorded, err := readInitialised(newEnvironment(nil).dataDirectory(c.Dir))
+		recorded, err := readInitialised(dataDirectory(eval.NewEnv(nil), c.Dir))
 		if err != nil || len(recorded.raw) < 25 {
 			t.Fatal(recorded, err)
 		}
+		for name := range retired {
+			if program == tools.Terraform && recorded.knows(name) {
+				t.Errorf("Terraform still knows %s", name)
+			}
+		}
 		for name := range recorded.raw {
-			if err := checkName(name, fromBlock, place{}); err != nil {
+			if err := checkName(name, FromBlock, eval.Place{}); err != nil {
 				t.Error(err)
 			}
 		}
@@ -83,7 +90,7 @@ func TestAValueOverriddenAtInitNeedsTheSameOptionAgain(t *testing.T) {
 		c.Init(t, "-backend-config=key=other", "-backend-config=max_retries=2")
 		c.Apply(t, "x")
 		_, err := Load(t.Context(), Options{Dir: c.Dir})
-		wantProblem(t, err, "backend.tf:", `"other"`, "pass the same with --backend-config")
+		tftest.WantProblem(t, err, "backend.tf:", `"other"`, "pass the same with --backend-config")
 
 		b := mustLoad(t, Options{Dir: c.Dir, BackendConfig: []string{"key=other"}})
 		wantState(t, b)
@@ -93,7 +100,7 @@ func TestAValueOverriddenAtInitNeedsTheSameOptionAgain(t *testing.T) {
 	})
 }
 
-func TestAnArgumentRemovedSinceInitIsNotBroughtBack(t *testing.T) {
+func TestTheRecordSuppliesNoPartOfTheLockOnceTheBlockHasChanged(t *testing.T) {
 	forEachClient(t, func(t *testing.T, program tools.Program) {
 		arguments := map[string]string{"key": "null", "acl": `"private"`, "max_retries": "2"}
 		if program != tools.OldTerraform {
@@ -106,25 +113,20 @@ func TestAnArgumentRemovedSinceInitIsNotBroughtBack(t *testing.T) {
 		c := clients.New(t, program, declared)
 		c.Init(t, "-backend-config=key=k")
 
-		delete(arguments, "acl")
-		c.SetBackend(t, declared)
-		if b := mustLoad(t, Options{Dir: c.Dir}); b.Config.ACL != "" || b.Config.Key != "k" || len(b.Warnings) > 0 {
-			t.Errorf("got ACL %q, key %q, warnings %q", b.Config.ACL, b.Config.Key, b.Warnings)
+		if b := mustLoad(t, Options{Dir: c.Dir}); b.Config.Key != "k" || len(b.Warnings) > 0 {
+			t.Errorf("the unchanged block gave key %q, warnings %q", b.Config.Key, b.Warnings)
 		}
 
-		arguments["dynamodb_table"] = "null"
+		delete(arguments, "acl")
 		c.SetBackend(t, declared)
 		_, err := Load(t.Context(), Options{Dir: c.Dir})
-		wantProblem(t, err, "backend.tf:2", "dynamodb_table is not set here", "-reconfigure")
+		tftest.WantProblem(t, err, "backend.tf:2", "changed since init and does not set key", "-reconfigure")
+		wantWarning(t, mustLoad(t, Options{Dir: c.Dir, BackendConfig: []string{"key=k"}}), "still supplies acl")
 
-		// With a second change, the hash no longer tells what was in the block.
-		arguments["max_retries"] = "3"
-		c.SetBackend(t, declared)
-		wantWarning(t, mustLoad(t, Options{Dir: c.Dir}), "still supplies acl, dynamodb_table, key")
-		arguments["key"] = `"k"`
+		arguments["key"], arguments["dynamodb_table"] = `"k"`, "null"
 		c.SetBackend(t, declared)
 		_, err = Load(t.Context(), Options{Dir: c.Dir})
-		wantProblem(t, err, "changed since init", "dynamodb_table")
+		tftest.WantProblem(t, err, "changed since init and does not set dynamodb_table")
 	})
 }
 
@@ -139,7 +141,7 @@ func TestOldTerraformsEndpointsAreTheOnesThatItReads(t *testing.T) {
 	testbed.Equal(t, "the table's endpoint", mustLoad(t, Options{Dir: c.Dir, Environ: c.Environ()}).Config.Endpoints.DynamoDB, declared.Servers.DynamoDB.Endpoint)
 
 	_, err := Load(t.Context(), Options{Dir: c.Dir, Environ: append(c.Environ(), "AWS_DYNAMODB_ENDPOINT=")})
-	wantProblem(t, err, "ignores AWS_ENDPOINT_URL_DYNAMODB")
+	tftest.WantProblem(t, err, "ignores AWS_ENDPOINT_URL_DYNAMODB")
 }
 
 func TestEncryptionKeysCountOnlyWithEncrypt(t *testing.T) {
@@ -163,12 +165,12 @@ func TestEncryptionKeysCountOnlyWithEncrypt(t *testing.T) {
 }
 
 func TestEachClientUsesTheFileThatWeSay(t *testing.T) {
-	for program, client := range map[tools.Program]string{tools.Terraform: Terraform, tools.OpenTofu: OpenTofu} {
+	for program, client := range map[tools.Program]string{tools.Terraform: eval.Terraform, tools.OpenTofu: eval.OpenTofu} {
 		t.Run(client, func(t *testing.T) {
 			t.Parallel()
 			declared := tableBackend(t, nil)
 			c := clients.New(t, program, declared)
-			src, err := readText(filepath.Join(c.Dir, "backend.tf"))
+			src, err := eval.ReadText(filepath.Join(c.Dir, "backend.tf"))
 			if err != nil {
 				t.Fatal(err)
 			}
@@ -202,9 +204,13 @@ func TestExpressionsGiveWhatOpenTofuGives(t *testing.T) {
 		`tobool("true")`, `tonumber("01")`, `tostring(1)`, `tolist(["a"])`, `toset(["b", "a", "b"])`,
 		`can(regex("x", "a"))`, `try(var.object.none, "fallback")`, `[for x in ["a"] : try(upper(x))]`, `jsondecode("[1]")`,
 		`dirname("a/b/c")`, `base64encode("a")`, `md5("a")`, `sha1("a")`, `sha256("a")`, `pathexpand("a/../b")`,
+		`one([])`, `one(toset(["a"]))`, `can(one([1, 2]))`, `can(one({a = 1}))`, `log(8, 2)`, `pow(2, 3)`, `signum(-2)`, `indent(2, "a\nb")`,
+		`chunklist([1, 2, 3], 2)`, `range(3)`, `setunion(["a"], ["b"])`, `setintersection(["a"], ["a"])`, `setsubtract(["a"], ["b"])`,
+		`setproduct(["a"], [1, 2])`, `csvdecode("a\n1")`, `yamldecode("a: [1, no]")`, `yamlencode({a = 1})`, `urlencode("a b/c")`,
+		`formatdate("YYYY", timeadd("2020-12-31T23:00:00Z", "1h"))`, `try(file("missing"), "none")`,
 	}
 	source := "jsonencode([" + strings.Join(expressions, ",\n") + "])"
-	for _, name := range slices.Sorted(maps.Keys(functions(newDirectory("", nil, nil)))) {
+	for _, name := range slices.Sorted(maps.Keys(new(eval.Directory).Functions())) {
 		if !strings.Contains(source, name+"(") {
 			t.Errorf("%s is not compared", name)
 		}
@@ -226,14 +232,14 @@ func TestExpressionsGiveWhatOpenTofuGives(t *testing.T) {
 				default  = "strict"
 				nullable = false
 			}`, source),
-	}.write(t, c.Dir)
+	}.Write(t, c.Dir)
 	got := mustLoad(t, Options{Dir: c.Dir}).Config.LockTags["all"]
 	c.Init(t)
-	recorded, err := readInitialised(newEnvironment(nil).dataDirectory(c.Dir))
+	recorded, err := readInitialised(dataDirectory(eval.NewEnv(nil), c.Dir))
 	if err != nil {
 		t.Fatal(err)
 	}
-	if want := recorded.settings["lock_tags"].value.AsValueMap()["all"].AsString(); got != want {
+	if want := recorded.settings["lock_tags"].Value.AsValueMap()["all"].AsString(); got != want {
 		t.Errorf("got\n%s\nwant\n%s", got, want)
 	}
 }

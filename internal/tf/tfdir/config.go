@@ -2,195 +2,122 @@ package tfdir
 
 import (
 	"cmp"
+	"maps"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/zclconf/go-cty/cty"
 	"github.com/zclconf/go-cty/cty/gocty"
 
 	"github.com/statelock/statelock/backend"
+	"github.com/statelock/statelock/internal/tf/eval"
 )
 
-// The settings that decide the lock and have several spellings, today's first.
-var (
-	tableSpellings            = []string{"dynamodb_table", "lock_table"}
-	s3EndpointSpellings       = []string{"endpoints.s3", "endpoint"}
-	dynamoDBEndpointSpellings = []string{"endpoints.dynamodb", "dynamodb_endpoint"}
-)
-
-// decoder turns settings into Go values, and keeps the first error.
-type decoder struct {
-	settings settings
-	dir      string
-	env      environment
-	err      error
-}
-
-// decode returns the zero value for an argument that is not set.
-func decode[T any](d *decoder, spellings ...string) T {
-	var result T
-	found := d.settings.find(spellings...)
-	switch {
-	case found.err != nil:
-		d.fail(found.err)
-	case found.value.IsNull():
-	case gocty.FromCtyValue(found.value, &result) == nil:
-	case found.value.Type() == cty.Number:
-		d.fail(found.at.problem("%s must be a whole number that is not negative or huge", spellings[0]))
-	default:
-		d.fail(found.at.problem("%s holds a null; remove it", spellings[0]))
-	}
-	return result
-}
-
-func (d *decoder) fail(err error) { d.err = cmp.Or(d.err, err) }
-
-func (d *decoder) text(spellings ...string) string { return decode[string](d, spellings...) }
-
-func (d *decoder) flag(name string) bool { return decode[bool](d, name) }
-
-func (d *decoder) list(spellings ...string) []string { return decode[[]string](d, spellings...) }
-
-func (d *decoder) path(name string) string { return d.env.configPath(d.dir, d.text(name)) }
-
-func (d *decoder) paths(name string) []string {
-	paths := d.list(name)
-	for i, path := range paths {
-		paths[i] = d.env.configPath(d.dir, path)
-	}
-	return paths
-}
-
-func (d *decoder) duration(name string) time.Duration {
-	duration, err := time.ParseDuration(cmp.Or(d.text(name), "0s"))
-	if err != nil || duration < 0 {
-		d.fail(d.settings.find(name).at.problem(`%s must be a duration, as in "1h" or "15m"`, name))
-	}
-	return duration
-}
-
-// lock decodes the arguments that name the state and choose its lock.
-func (d *decoder) lock() backend.Config {
-	return backend.Config{
-		Bucket:             d.text("bucket"),
-		Key:                d.text("key"),
-		WorkspaceKeyPrefix: decode[*string](d, "workspace_key_prefix"),
-		UseLockfile:        d.flag("use_lockfile"),
-		DynamoDBTable:      d.text(tableSpellings...),
-	}
-}
-
-// config returns the Config and its warnings. Relative paths start at dir.
-func (s settings) config(dir string, env environment) (backend.Config, []string, error) {
-	c, warnings, err := s.configWithoutEnviron(dir, env)
-	c.Environ = env.forConfig()
-	return c, warnings, err
-}
-
-// configWithoutEnviron is for an env that is known to be the process's, which is slow to find out.
-func (s settings) configWithoutEnviron(dir string, env environment) (backend.Config, []string, error) {
-	d := &decoder{settings: s, dir: dir, env: env}
-	c := d.lock()
-	c.TrustStore = d.flag(trustStore)
-	d.connection(&c)
-	d.credentials(&c)
-	warnings := d.objects(&c)
-	return c, warnings, d.err
-}
-
-func (d *decoder) connection(c *backend.Config) {
-	c.Region, c.STSRegion = d.text("region"), d.text("sts_region")
-	c.Endpoints = backend.Endpoints{
-		S3:       d.text(s3EndpointSpellings...),
-		DynamoDB: d.text(dynamoDBEndpointSpellings...),
-		STS:      d.text("endpoints.sts", "sts_endpoint"),
-		SSO:      d.text("endpoints.sso"),
-	}
-	c.UsePathStyle = decode[*bool](d, "use_path_style", "force_path_style")
-	c.UseFIPSEndpoint = d.flag("use_fips_endpoint")
-	c.UseDualStackEndpoint = d.flag("use_dualstack_endpoint")
-	c.CustomCABundle = d.path("custom_ca_bundle")
-	c.Insecure = d.flag("insecure")
-	c.HTTPProxy = d.text("http_proxy")
-	c.HTTPSProxy = d.text("https_proxy")
-	c.DisableHTTPProxy = isEmptyString(d.settings.find("http_proxy").value)
-	c.DisableHTTPSProxy = isEmptyString(d.settings.find("https_proxy").value)
-	c.NoProxy = d.text("no_proxy")
-	c.MaxRetries = int(decode[uint16](d, "max_retries"))
-}
-
-func (d *decoder) credentials(c *backend.Config) {
-	c.Profile = d.text("profile")
-	c.AccessKey = d.text("access_key")
-	c.SecretKey = d.text("secret_key")
-	c.Token = d.text("token")
-	c.SharedConfigFiles = d.paths("shared_config_files")
-	c.SharedCredentialsFiles = d.paths("shared_credentials_files")
-	if path := d.path("shared_credentials_file"); path != "" && len(c.SharedCredentialsFiles) == 0 {
-		c.SharedCredentialsFiles = []string{path}
-	}
-	c.SkipMetadataAPICheck = d.flag("skip_metadata_api_check")
-	c.EC2MetadataServiceEndpoint = d.text("ec2_metadata_service_endpoint")
-	c.EC2MetadataServiceEndpointMode = d.text("ec2_metadata_service_endpoint_mode")
-	c.AllowedAccountIDs = d.list("allowed_account_ids")
-	c.ForbiddenAccountIDs = d.list("forbidden_account_ids")
-	c.AssumeRole = d.assumeRole()
-	c.AssumeRoleWithWebIdentity = d.webIdentity()
-}
-
-func (d *decoder) assumeRole() *backend.AssumeRole {
-	role := &backend.AssumeRole{
-		RoleARN:        d.text("assume_role.role_arn", "role_arn"),
-		SessionName:    d.text("assume_role.session_name", "session_name"),
-		ExternalID:     d.text("assume_role.external_id", "external_id"),
-		SourceIdentity: d.text("assume_role.source_identity"),
-		Duration: cmp.Or(d.duration("assume_role.duration"),
-			time.Duration(decode[uint16](d, "assume_role_duration_seconds"))*time.Second),
-		Policy:            d.text("assume_role.policy", "assume_role_policy"),
-		PolicyARNs:        d.list("assume_role.policy_arns", "assume_role_policy_arns"),
-		Tags:              decode[map[string]string](d, "assume_role.tags", "assume_role_tags"),
-		TransitiveTagKeys: d.list("assume_role.transitive_tag_keys", "assume_role_transitive_tag_keys"),
-	}
-	if role.RoleARN != "" {
-		return role
-	}
-	if object := d.settings.find("assume_role"); object.err == nil && !object.value.IsNull() && object.value.GetAttr("role_arn").IsNull() {
-		d.fail(object.at.problem("assume_role has no role_arn; add it"))
+// decode fills the fields whose arguments are set.
+func (s Settings) decode(fields []field) error {
+	for _, f := range fields {
+		switch found := s.Find(f.names...); {
+		case found.Err != nil:
+			return found.Err
+		case found.Value.IsNull(), gocty.FromCtyValue(found.Value, f.target) == nil:
+		case found.Value.Type() == cty.Number:
+			return found.At.Errorf("%s must be a whole number that is not negative or huge", f.names[0])
+		default:
+			return found.At.Errorf("%s holds a null; remove it", f.names[0])
+		}
 	}
 	return nil
 }
 
-func (d *decoder) webIdentity() *backend.WebIdentity {
-	const name = "assume_role_with_web_identity"
-	if object := d.settings.find(name); object.err == nil && object.value.IsNull() {
-		return nil
-	}
-	return &backend.WebIdentity{
-		RoleARN:     d.text(name + ".role_arn"),
-		SessionName: d.text(name + ".session_name"),
-		Token:       d.text(name + ".web_identity_token"),
-		TokenFile:   d.path(name + ".web_identity_token_file"),
-		Duration:    d.duration(name + ".duration"),
-		Policy:      d.text(name + ".policy"),
-		PolicyARNs:  d.list(name + ".policy_arns"),
-	}
+// Lock returns a Config with only the arguments that name the state and choose its lock.
+func (s Settings) Lock() (backend.Config, error) {
+	var d decoded
+	err := s.decode(d.lockFields())
+	return d.Config, err
 }
 
-// objects decodes how objects are written, and warns of keys that the clients ignore.
-func (d *decoder) objects(c *backend.Config) []string {
-	c.ACL = d.text("acl")
-	c.LockTags = decode[map[string]string](d, "lock_tags")
-	c.StateTags = decode[map[string]string](d, "state_tags")
-	c.SkipS3Checksum = d.flag("skip_s3_checksum")
-	c.Encrypt = d.flag("encrypt")
-	var warnings []string
-	key := func(name string) string {
-		value := d.text(name)
-		if c.Encrypt || value == "" {
-			return value
-		}
-		warnings = append(warnings, d.settings[name].at.warning("%s is ignored without encrypt = true, as Terraform and OpenTofu ignore it", name))
-		return ""
+// config returns the Config without its Environ, and warnings. Relative paths start at dir.
+func (s Settings) config(dir string, env eval.Env) (_ backend.Config, warnings []error, _ error) {
+	var d decoded
+	if err := cmp.Or(s.decode(d.fields()), s.finishRoles(&d)); err != nil {
+		return backend.Config{}, nil, err
 	}
-	c.KMSKeyID, c.SSECustomerKey = key("kms_key_id"), key("sse_customer_key")
-	return warnings
+	d.MaxRetries = int(d.maxRetries)
+	if d.httpProxy != nil {
+		d.HTTPProxy, d.DisableHTTPProxy = *d.httpProxy, *d.httpProxy == ""
+	}
+	if d.httpsProxy != nil {
+		d.HTTPSProxy, d.DisableHTTPSProxy = *d.httpsProxy, *d.httpsProxy == ""
+	}
+	if d.credentialsFile != "" && len(d.SharedCredentialsFiles) == 0 {
+		d.SharedCredentialsFiles = []string{d.credentialsFile}
+	}
+	d.CustomCABundle, d.identity.TokenFile = env.ConfigPath(dir, d.CustomCABundle), env.ConfigPath(dir, d.identity.TokenFile)
+	for _, paths := range [][]string{d.SharedConfigFiles, d.SharedCredentialsFiles} {
+		for i, path := range paths {
+			paths[i] = env.ConfigPath(dir, path)
+		}
+	}
+	needsEncrypt := func(name string, key *string) {
+		if !d.Encrypt && *key != "" {
+			*key, warnings = "", append(warnings, s[name].At.Errorf("%s is ignored without encrypt = true, as Terraform and OpenTofu ignore it", name))
+		}
+	}
+	needsEncrypt("kms_key_id", &d.KMSKeyID)
+	needsEncrypt("sse_customer_key", &d.SSECustomerKey)
+	return d.Config, warnings, nil
+}
+
+// finishRoles puts the roles into the Config, if there are any.
+func (s Settings) finishRoles(d *decoded) (err error) {
+	duration := func(name, value string) time.Duration {
+		parsed, parseErr := time.ParseDuration(cmp.Or(value, "0s"))
+		if parseErr != nil || parsed < 0 {
+			err = s.Find(name).At.Errorf(`%s must be a duration, as in "1h" or "15m"`, name)
+		}
+		return parsed
+	}
+	d.role.Duration = cmp.Or(duration("assume_role.duration", d.roleDuration), time.Duration(d.roleSeconds)*time.Second)
+	d.identity.Duration = duration(webIdentity+".duration", d.identityDuration)
+	if s.Find(webIdentity).IsSet() {
+		d.AssumeRoleWithWebIdentity = &d.identity
+	}
+	if object := s.Find("assume_role"); d.role.RoleARN != "" {
+		d.AssumeRole = &d.role
+	} else if object.IsSet() && !s.Find("assume_role.role_arn").IsSet() {
+		return object.At.Errorf("assume_role has no role_arn; add it")
+	}
+	return err
+}
+
+// checkState fails unless c names one state beyond doubt. The backend is declared at the given place.
+func (s Settings) checkState(c backend.Config, at eval.Place) error {
+	switch {
+	case c.Bucket == "" || c.Key == "":
+		return at.Because(ErrPartial, "the backend has no %s; set it here or run init, "+
+			"or pass what init is given with --backend-config FILE or --backend-config %[1]s=VALUE", Missing(c))
+	case strings.Contains(c.Bucket, "/") && !strings.HasPrefix(c.Bucket, "arn:"):
+		return s.Find("bucket").At.Errorf("the bucket %q has a slash; a store may ignore that, but a lock table does not, "+
+			"so two spellings would not block each other; give the bucket's name alone, and put any folder in key", c.Bucket)
+	}
+	return nil
+}
+
+// Missing returns "bucket" if c has none, and otherwise "key".
+func Missing(c backend.Config) string {
+	if c.Bucket == "" {
+		return "bucket"
+	}
+	return "key"
+}
+
+// Retired returns a problem for an argument that no Terraform with use_lockfile accepts, or nil.
+func (s Settings) Retired() error {
+	for _, name := range slices.Sorted(maps.Keys(retired)) {
+		if found := s.Find(name); found.IsSet() {
+			return found.At.Errorf("Terraform 1.10 and later reject %s, so first %s", name, retired[name])
+		}
+	}
+	return nil
 }

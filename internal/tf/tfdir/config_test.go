@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/statelock/statelock/backend"
+	"github.com/statelock/statelock/internal/testbed/tftest"
 )
 
 func wantConfig(t *testing.T, got, want backend.Config) {
@@ -70,16 +71,16 @@ func TestOlderSpellingsMeanTheSame(t *testing.T) {
 }
 
 func TestAFlagWinsUnderAnySpelling(t *testing.T) {
-	dir := files{"main.tf": keyed(`"k"`, `endpoints = { s3 = "block" }`, `dynamodb_table = "block"`)}.write(t, t.TempDir())
+	dir := files{"main.tf": tftest.Keyed(`"k"`, `endpoints = { s3 = "block" }`, `dynamodb_table = "block"`)}.Write(t, t.TempDir())
 	wantConfig(t, mustLoad(t, Options{Dir: dir, BackendConfig: []string{"endpoint=flag", "lock_table="}}).Config,
 		backend.Config{Bucket: "b", Key: "k", UseLockfile: true, Endpoints: backend.Endpoints{S3: "flag"}, UsePathStyle: new(false)})
 }
 
 func TestEmptyAndRarelyUsedArgumentsMeanWhatTheyMeanToTheClients(t *testing.T) {
-	dir := files{"main.tf": keyed(`"k"`,
+	dir := files{"main.tf": tftest.Keyed(`"k"`,
 		`sts_region = "eu-west-1"`, `ec2_metadata_service_endpoint = "http://127.0.0.1:1"`, `ec2_metadata_service_endpoint_mode = "IPv6"`,
 		`https_proxy = ""`, `assume_role = { role_arn = "" }`, `custom_ca_bundle = "$CERTS/ca.pem"`, `shared_config_files = ["~/config"]`,
-	)}.write(t, t.TempDir())
+	)}.Write(t, t.TempDir())
 	environ := []string{"CERTS=certs", "HOME=" + dir, "USERPROFILE=" + dir}
 	wantConfig(t, mustLoad(t, Options{Dir: dir, Environ: environ}).Config, backend.Config{
 		Bucket: "b", Key: "k", UseLockfile: true, UsePathStyle: new(false), Environ: environ, DisableHTTPSProxy: true,

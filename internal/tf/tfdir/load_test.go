@@ -7,6 +7,10 @@ import (
 	"testing"
 
 	"golang.org/x/text/encoding/unicode"
+
+	"github.com/statelock/statelock/internal/testbed"
+	"github.com/statelock/statelock/internal/testbed/tftest"
+	"github.com/statelock/statelock/internal/tf/eval"
 )
 
 // layout is a directory, and what it is read with.
@@ -19,8 +23,8 @@ type layout struct {
 
 func (l layout) load(t *testing.T) (Backend, error) {
 	t.Helper()
-	environ := newEnvironment(nil).with(l.env).list()
-	return Load(t.Context(), Options{Dir: l.files.write(t, t.TempDir()), BackendConfig: l.flags, Client: l.client, Environ: environ})
+	environ := eval.NewEnv(nil).With(l.env).List()
+	return Load(t.Context(), Options{Dir: l.files.Write(t, t.TempDir()), BackendConfig: l.flags, Client: l.client, Environ: environ})
 }
 
 func utf16(order unicode.Endianness, s string) string {
@@ -28,18 +32,9 @@ func utf16(order unicode.Endianness, s string) string {
 	return encoded
 }
 
-func record(config string) string {
-	return `{"version":3,"backend":{"type":"s3","config":{` + config + `}}}`
-}
-
-const (
-	recordFile = ".terraform/terraform.tfstate"
-	variable   = "variable \"v\" {\n default = \"wrong\"\n}\n"
-)
-
 var (
-	right = keyed(`"right"`)
-	wrong = keyed(`"wrong"`)
+	right = tftest.Keyed(`"right"`)
+	wrong = tftest.Keyed(`"wrong"`)
 )
 
 func TestTheKeyIsFoundWhereverItIsWritten(t *testing.T) {
@@ -51,30 +46,29 @@ func TestTheKeyIsFoundWhereverItIsWritten(t *testing.T) {
 		"CRLF and BOM":           {files: files{"main.tf": "\ufeff" + crlf}},
 		"UTF-16LE":               {files: files{"main.tf": utf16(unicode.LittleEndian, crlf)}},
 		"UTF-16BE options":       {files: files{"main.tf": wrong, "b.hcl": utf16(unicode.BigEndian, `key = "right"`)}, flags: []string{"b.hcl"}},
-		"CR alone":               {files: files{"main.tf": wrong, "b.hcl": "# comment\rkey = \"right\"\r"}, flags: []string{"b.hcl"}},
 		"Latin-1 comment":        {files: files{"main.tf": "# caf\xe9\n" + right}},
 		"last override":          {files: files{"z.tf": wrong, "a_override.tf": wrong, "override.tf": right}},
 		"override of cloud":      {files: files{"z.tf": "terraform {\n cloud {}\n}", "override.tf": right}},
 		"editors' files":         {files: files{"main.tf": right, ".main.tf": wrong, "main.tf~": wrong, "#main.tf#": wrong, "sub/main.tf": wrong}},
 		"unrelated broken file":  {files: files{"main.tf": right, "other.tf": `resource "a" {{`}},
-		"tofu shadows":           {files: files{"main.tf": wrong, "main.tofu": right}, client: OpenTofu},
-		"terraform ignores tofu": {files: files{"main.tf": right, "main.tofu": wrong}, client: Terraform},
+		"tofu shadows":           {files: files{"main.tf": wrong, "main.tofu": right}, client: eval.OpenTofu},
+		"terraform ignores tofu": {files: files{"main.tf": right, "main.tofu": wrong}, client: eval.Terraform},
 		"clients agree":          {files: files{"main.tf": right, "main.tofu": right}},
 		"only tofu has one":      {files: files{"main.tf": "", "backend.tofu": right}},
-		"init tells the client":  {files: files{"main.tf": right, "main.tofu": wrong, recordFile: record(`"bucket":"b","key":"right","use_lockfile":true`)}},
+		"init tells the client":  {files: files{"main.tf": right, "main.tofu": wrong, tftest.RecordFile: tftest.Record(`"bucket":"b","key":"right","use_lockfile":true`)}},
 		"later flag":             {files: files{"main.tf": wrong, "b.json": `{"key":"right"}`}, flags: []string{"key=wrong", "b.json"}},
-		"flag over unresolved":   {files: files{"main.tf": keyed("var.none")}, flags: []string{"key=right"}},
-		"unused unresolved":      {files: files{"main.tf": keyed(`"right"`, "retry_mode = var.none")}},
+		"flag over unresolved":   {files: files{"main.tf": tftest.Keyed("var.none")}, flags: []string{"key=right"}},
+		"unused unresolved":      {files: files{"main.tf": tftest.Keyed(`"right"`, "retry_mode = var.none")}},
 		"init arguments":         {files: files{"main.tf": wrong, "a b.hcl": `key="right"`}, env: map[string]string{"TF_CLI_ARGS_init": `-upgrade -backend-config=key=x --backend-config 'a b.hcl'`}},
 		"flag over environment":  {files: files{"main.tf": wrong}, env: map[string]string{"TF_CLI_ARGS_init": "-backend-config=key=x"}, flags: []string{"key=right"}},
-		"initialised":            {files: files{"main.tf": block(), recordFile: record(`"bucket":"b","key":"right","acl":null,"future":1`)}},
-		"TF_DATA_DIR":            {files: files{"main.tf": block(), "d/terraform.tfstate": record(`"bucket":"b","key":"right"`)}, env: map[string]string{"TF_DATA_DIR": "d"}},
-		"TF_VAR":                 {files: files{"main.tf": variable + keyed("var.v")}, env: map[string]string{"TF_VAR_v": "right"}},
-		"tfvars over TF_VAR":     {files: files{"main.tf": variable + keyed("var.v"), "terraform.tfvars": `v="right"`}, env: map[string]string{"TF_VAR_v": "x"}},
-		"last auto.tfvars":       {files: files{"main.tf": variable + keyed("var.v"), "terraform.tfvars": `v="x"`, "a.auto.tfvars": `v="x"`, "b.auto.tfvars.json": `{"v":"right"}`, "c.tfvars": `v="x"`}},
-		"-var":                   {files: files{"main.tf": variable + keyed("var.v"), "terraform.tfvars": `v="x"`}, env: map[string]string{"TF_CLI_ARGS_init": "-var v=right"}},
-		"overridden default":     {files: files{"main.tf": variable + keyed("var.v"), "override.tf": `variable "v" { default = "right" }`}},
-		"overridden local":       {files: files{"main.tf": "locals {\n k = \"x\"\n other = aws_vpc.a.id\n}\n" + keyed("local.k"), "override.tf": `locals { k = "right" }`}},
+		"initialised":            {files: files{"main.tf": tftest.Block(), tftest.RecordFile: tftest.Record(`"bucket":"b","key":"right","acl":null,"future":1`)}},
+		"TF_DATA_DIR":            {files: files{"main.tf": tftest.Block(), "d/terraform.tfstate": tftest.Record(`"bucket":"b","key":"right"`)}, env: map[string]string{"TF_DATA_DIR": "d"}},
+		"TF_VAR":                 {files: files{"main.tf": tftest.Variable + tftest.Keyed("var.v")}, env: map[string]string{"TF_VAR_v": "right"}},
+		"tfvars over TF_VAR":     {files: files{"main.tf": tftest.Variable + tftest.Keyed("var.v"), "terraform.tfvars": `v="right"`}, env: map[string]string{"TF_VAR_v": "x"}},
+		"last auto.tfvars":       {files: files{"main.tf": tftest.Variable + tftest.Keyed("var.v"), "terraform.tfvars": `v="x"`, "a.auto.tfvars": `v="x"`, "b.auto.tfvars.json": `{"v":"right"}`, "c.tfvars": `v="x"`}},
+		"-var":                   {files: files{"main.tf": tftest.Variable + tftest.Keyed("var.v"), "terraform.tfvars": `v="x"`}, env: map[string]string{"TF_CLI_ARGS_init": "-var v=right"}},
+		"overridden default":     {files: files{"main.tf": tftest.Variable + tftest.Keyed("var.v"), "override.tf": `variable "v" { default = "right" }`}},
+		"overridden local":       {files: files{"main.tf": "locals {\n k = \"x\"\n other = aws_vpc.a.id\n}\n" + tftest.Keyed("local.k"), "override.tf": `locals { k = "right" }`}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			b, err := l.load(t)
@@ -86,7 +80,7 @@ func TestTheKeyIsFoundWhereverItIsWritten(t *testing.T) {
 }
 
 func TestEveryDoubtIsAnErrorWithPlaceAndRemedy(t *testing.T) {
-	initialised := record(`"bucket":"b","key":"right","use_lockfile":true`)
+	initialised := tftest.Record(`"bucket":"b","key":"right","use_lockfile":true`)
 	for name, c := range map[string]struct {
 		layout
 		want string
@@ -96,58 +90,57 @@ func TestEveryDoubtIsAnErrorWithPlaceAndRemedy(t *testing.T) {
 		"other type":        {layout{files: files{"main.tf": "terraform {\n backend \"gcs\" {}\n}"}}, `main.tf:2|"gcs"`},
 		"cloud":             {layout{files: files{"main.tf": right, "override.tf": "terraform {\n cloud {}\n}"}}, "override.tf:2|cloud"},
 		"two blocks":        {layout{files: files{"a.tf": right, "b.tf": right}}, "b.tf:2|a.tf:2|remove one"},
-		"override is whole": {layout{files: files{"a.tf": right, "override.tf": block(`key="k"`)}}, "override.tf:2|no bucket"},
-		"partial":           {layout{files: files{"main.tf": block(`bucket="b"`)}}, "main.tf:2|--backend-config key=VALUE"},
-		"misspelt":          {layout{files: files{"main.tf": keyed(`"k"`, `dynamo_table="t"`)}}, `main.tf:6|did you mean "dynamodb_table"`},
+		"override is whole": {layout{files: files{"a.tf": right, "override.tf": tftest.Block(`key="k"`)}}, "override.tf:2|no bucket"},
+		"partial":           {layout{files: files{"main.tf": tftest.Block(`bucket="b"`)}}, "main.tf:2|--backend-config key=VALUE"},
+		"misspelt":          {layout{files: files{"main.tf": tftest.Keyed(`"k"`, `dynamo_table="t"`)}}, `main.tf:6|did you mean "dynamodb_table"`},
 		"transposed":        {layout{files: files{"main.tf": right}, flags: []string{"kye=x"}}, `did you mean "key"`},
-		"misspelt field":    {layout{files: files{"main.tf": keyed(`"k"`, `endpoints={S3="x"}`)}}, `main.tf:6|did you mean "s3"`},
+		"misspelt field":    {layout{files: files{"main.tf": tftest.Keyed(`"k"`, `endpoints={S3="x"}`)}}, `main.tf:6|did you mean "s3"`},
 		"field as a pair":   {layout{files: files{"main.tf": right}, flags: []string{"endpoints.s3=x"}}, `endpoints={s3="…"}`},
 		"lost quotes":       {layout{files: files{"main.tf": right}, flags: []string{"endpoints={s3=http://x}"}}, "shell"},
-		"nested block":      {layout{files: files{"main.tf": keyed(`"k"`, "endpoints {}")}}, "main.tf:6|endpoints = {"},
-		"two spellings":     {layout{files: files{"main.tf": keyed(`"k"`, `lock_table="a"`, `dynamodb_table="b"`)}}, "main.tf:6|keep only dynamodb_table"},
+		"nested block":      {layout{files: files{"main.tf": tftest.Keyed(`"k"`, "endpoints {}")}}, "main.tf:6|endpoints = {"},
+		"two spellings":     {layout{files: files{"main.tf": tftest.Keyed(`"k"`, `lock_table="a"`, `dynamodb_table="b"`)}}, "main.tf:6|keep only dynamodb_table"},
 		"not a boolean":     {layout{files: files{"main.tf": right}, flags: []string{"use_lockfile=yes"}}, "true or false"},
-		"trust_store":       {layout{files: files{"main.tf": keyed(`"k"`, "trust_store=true")}}, "main.tf:6|--backend-config trust_store=true"},
+		"trust_store":       {layout{files: files{"main.tf": tftest.Keyed(`"k"`, "trust_store=true")}}, "main.tf:6|--backend-config trust_store=true"},
 		"no such file":      {layout{files: files{"main.tf": right}, flags: []string{"none.hcl"}}, "no file|none.hcl"},
-		"no value":          {layout{files: files{"main.tf": keyed("var.v") + `variable "v" {}`}}, "main.tf:3|TF_VAR_v"},
-		"terraform and var": {layout{files: files{"main.tf": keyed("var.v") + variable}, client: Terraform}, "main.tf:3|constant"},
-		"resource":          {layout{files: files{"main.tf": keyed("data.a.b.c")}}, "main.tf:3|data.a"},
-		"function":          {layout{files: files{"main.tf": keyed("uuid()")}}, "main.tf:3|uuid"},
-		"function in try":   {layout{files: files{"main.tf": keyed(`try(urlencode("k"), "fallback")`)}}, "main.tf:3|urlencode"},
-		"same in JSON":      {layout{files: files{"a.tf.json": `{"terraform":{"backend":{"s3":{"bucket":"b","key":"${try(urlencode(\"k\"), \"x\")}"}}}}`}}, "a.tf.json:1|urlencode"},
-		"cycle":             {layout{files: files{"main.tf": keyed("local.a") + "locals {\n a = local.b\n b = local.a\n}"}}, "depends on itself"},
-		"broken tfvars":     {layout{files: files{"main.tf": keyed("var.v") + variable, "terraform.tfvars": "v = \""}}, "terraform.tfvars:1"},
+		"no value":          {layout{files: files{"main.tf": tftest.Keyed("var.v") + `variable "v" {}`}}, "main.tf:3|TF_VAR_v"},
+		"terraform and var": {layout{files: files{"main.tf": tftest.Keyed("var.v") + tftest.Variable}, client: eval.Terraform}, "main.tf:3|constant"},
+		"resource":          {layout{files: files{"main.tf": tftest.Keyed("data.a.b.c")}}, "main.tf:3|data.a"},
+		"function":          {layout{files: files{"main.tf": tftest.Keyed("uuid()")}}, "main.tf:3|uuid"},
+		"function in try":   {layout{files: files{"main.tf": tftest.Keyed(`try(base64gzip("k"), "fallback")`)}}, "main.tf:3|base64gzip"},
+		"same in JSON":      {layout{files: files{"a.tf.json": `{"terraform":{"backend":{"s3":{"bucket":"b","key":"${try(base64gzip(\"k\"), \"x\")}"}}}}`}}, "a.tf.json:1|base64gzip"},
+		"cycle":             {layout{files: files{"main.tf": tftest.Keyed("local.a") + "locals {\n a = local.b\n b = local.a\n}"}}, "depends on itself"},
+		"broken tfvars":     {layout{files: files{"main.tf": tftest.Keyed("var.v") + tftest.Variable, "terraform.tfvars": "v = \""}}, "terraform.tfvars:1"},
 		"broken override":   {layout{files: files{"main.tf": right, "override.tf": strings.TrimSuffix(wrong, "}\n")}}, "override.tf:"},
-		"broken variables":  {layout{files: files{"main.tf": keyed("var.v") + variable, "override.tf": `variable "v" {`}}, "may be overridden"},
+		"broken variables":  {layout{files: files{"main.tf": tftest.Keyed("var.v") + tftest.Variable, "override.tf": `variable "v" {`}}, "may be overridden"},
 		"broken JSON":       {layout{files: files{"main.tf.json": "{\n\"terraform\": x}"}}, "main.tf.json:2"},
 		"clients disagree":  {layout{files: files{"main.tf": right, "main.tofu": wrong}}, "main.tofu:2|main.tf:2"},
 		"too large":         {layout{files: files{"main.tf": right + strings.Repeat(" ", maxFileSize)}}, "4 MiB"},
 		"workspace":         {layout{files: files{"main.tf": right}, env: map[string]string{"TF_WORKSPACE": "a/b"}}, "TF_WORKSPACE"},
-		"stale key":         {layout{files: files{"main.tf": wrong, recordFile: initialised}}, `main.tf:3|"wrong"|"right"|-reconfigure`},
-		"added table":       {layout{files: files{"main.tf": keyed(`"right"`, `dynamodb_table="t"`), recordFile: initialised}}, "main.tf:6|not set"},
-		"empty prefix":      {layout{files: files{"main.tf": keyed(`"right"`, `workspace_key_prefix=""`), recordFile: initialised}}, "main.tf:6|workspace_key_prefix"},
-		"stale environment": {layout{files: files{"main.tf": block(), recordFile: initialised}, env: map[string]string{"TF_CLI_ARGS_init": "-backend-config=key=x"}}, "TF_CLI_ARGS_init"},
-		"half another":      {layout{files: files{"main.tf": block(), recordFile: initialised}, flags: []string{"key=x"}}, "cannot supply bucket, use_lockfile"},
-		"client elsewhere":  {layout{files: files{"main.tf": right, recordFile: initialised}, flags: []string{"key=x"}, client: Terraform}, "the command would use"},
-		"block gone":        {layout{files: files{"main.tf": "", recordFile: initialised}}, "no file declares one now"},
-		"other initialised": {layout{files: files{"main.tf": right, recordFile: `{"backend":{"type":"gcs"}}`}}, `main.tf:2|"gcs"`},
-		"damaged record":    {layout{files: files{"main.tf": right, recordFile: `{"backend":`}}, "terraform.tfstate|run init"},
-		"CR in a unit":      {layout{files: files{"terragrunt.hcl": "# a\rinputs = {}\r"}}, "terragrunt.hcl|carriage return"},
+		"stale key":         {layout{files: files{"main.tf": wrong, tftest.RecordFile: initialised}}, `main.tf:3|"wrong"|"right"|-reconfigure`},
+		"added table":       {layout{files: files{"main.tf": tftest.Keyed(`"right"`, `dynamodb_table="t"`), tftest.RecordFile: initialised}}, "main.tf:6|not set"},
+		"empty prefix":      {layout{files: files{"main.tf": tftest.Keyed(`"right"`, `workspace_key_prefix=""`), tftest.RecordFile: initialised}}, "main.tf:6|workspace_key_prefix"},
+		"stale environment": {layout{files: files{"main.tf": tftest.Block(), tftest.RecordFile: initialised}, env: map[string]string{"TF_CLI_ARGS_init": "-backend-config=key=x"}}, "TF_CLI_ARGS_init"},
+		"half another":      {layout{files: files{"main.tf": tftest.Block(), tftest.RecordFile: initialised}, flags: []string{"key=x"}}, "cannot supply bucket, use_lockfile"},
+		"client elsewhere":  {layout{files: files{"main.tf": right, tftest.RecordFile: initialised}, flags: []string{"key=x"}, client: eval.Terraform}, "the command would use"},
+		"block gone":        {layout{files: files{"main.tf": "", tftest.RecordFile: initialised}}, "no file declares one now"},
+		"other initialised": {layout{files: files{"main.tf": right, tftest.RecordFile: `{"backend":{"type":"gcs"}}`}}, `main.tf:2|"gcs"`},
+		"damaged record":    {layout{files: files{"main.tf": right, tftest.RecordFile: `{"backend":`}}, "terraform.tfstate|run init"},
 		"no terragrunt":     {layout{files: files{"terragrunt.hcl": ""}, env: map[string]string{"PATH": ""}}, "terragrunt.hcl:1|not on PATH"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			_, err := c.load(t)
-			wantProblem(t, err, strings.Split(c.want, "|")...)
+			tftest.WantProblem(t, err, strings.Split(c.want, "|")...)
 		})
 	}
 }
 
 func TestWhatIsPassedOverIsWarnedOf(t *testing.T) {
 	for want, l := range map[string]layout{
-		"take no lock":                {files: files{"main.tf": block(`bucket="b"`, `key="k"`)}},
+		"take no lock":                {files: files{"main.tf": tftest.Block(`bucket="b"`, `key="k"`)}},
 		"other.tf:1":                  {files: files{"main.tf": right, "other.tf": "}"}},
-		"kms_key_id is ignored":       {files: files{"main.tf": keyed(`"k"`, `kms_key_id="x"`)}},
-		"sse_customer_key is ignored": {files: files{"main.tf": keyed(`"k"`, `sse_customer_key="x"`)}},
-		`key is "x" here`:             {files: files{"main.tf": right, recordFile: record(`"bucket":"b","key":"right","use_lockfile":true`)}, flags: []string{"key=x"}},
+		"kms_key_id is ignored":       {files: files{"main.tf": tftest.Keyed(`"k"`, `kms_key_id="x"`)}},
+		"sse_customer_key is ignored": {files: files{"main.tf": tftest.Keyed(`"k"`, `sse_customer_key="x"`)}},
+		`key is "x" here`:             {files: files{"main.tf": right, tftest.RecordFile: tftest.Record(`"bucket":"b","key":"right","use_lockfile":true`)}, flags: []string{"key=x"}},
 	} {
 		t.Run(want, func(t *testing.T) {
 			b, err := l.load(t)
@@ -160,7 +153,7 @@ func TestWhatIsPassedOverIsWarnedOf(t *testing.T) {
 }
 
 func TestTheWorkspaceIsTheFlagThenTheVariableThenTheSelection(t *testing.T) {
-	dir := files{"main.tf": keyed("terraform.workspace"), ".terraform/environment": "selected\r\n"}.write(t, t.TempDir())
+	dir := files{"main.tf": tftest.Keyed("terraform.workspace"), ".terraform/environment": "selected\r\n"}.Write(t, t.TempDir())
 	for _, c := range []struct{ flag, variable, want string }{{"", "", "selected"}, {"", "env", "env"}, {"flag", "env", "flag"}} {
 		t.Setenv("TF_WORKSPACE", c.variable)
 		if b := mustLoad(t, Options{Dir: dir, Workspace: c.flag}); b.Workspace != c.want || b.Config.Key != c.want {
@@ -170,32 +163,32 @@ func TestTheWorkspaceIsTheFlagThenTheVariableThenTheSelection(t *testing.T) {
 }
 
 func TestAnOptionsFileMayBeInEitherDirectoryButNotBoth(t *testing.T) {
-	root := files{"stack/main.tf": wrong, "b.hcl": `key="right"`}.write(t, t.TempDir())
+	root := files{"stack/main.tf": wrong, "b.hcl": `key="right"`}.Write(t, t.TempDir())
 	t.Chdir(root)
 	opts := Options{Dir: "stack", BackendConfig: []string{"b.hcl"}}
 	if key := mustLoad(t, opts).Config.Key; key != "right" {
 		t.Errorf("key is %q", key)
 	}
-	files{"stack/b.hcl": `key="other"`}.write(t, root)
+	files{"stack/b.hcl": `key="other"`}.Write(t, root)
 	_, err := Load(t.Context(), opts)
-	wantProblem(t, err, filepath.Join("stack", "b.hcl"), "absolute path")
+	tftest.WantProblem(t, err, filepath.Join("stack", "b.hcl"), "absolute path")
 }
 
 func TestMessagesHoldNoSecretsOrControlCharacters(t *testing.T) {
 	const secret = "hunter2Secret"
 	for i, l := range []layout{
-		{files: files{"main.tf": keyed(`"k"`, "secret_key = "+secret)}},
-		{files: files{"main.tf": keyed(`"k"`, "token = "+secret+".part")}},
-		{files: files{"main.tf": keyed(`"k"`, `secret_key = "`+secret)}},
-		{files: files{"main.tf": keyed(`"k"`, `secret_key = tonumber("`+secret+`")`)}},
-		{files: files{"main.tf": keyed(`"k"`, `secret_key = ["`+secret+`"]`)}},
+		{files: files{"main.tf": tftest.Keyed(`"k"`, "secret_key = "+secret)}},
+		{files: files{"main.tf": tftest.Keyed(`"k"`, "token = "+secret+".part")}},
+		{files: files{"main.tf": tftest.Keyed(`"k"`, `secret_key = "`+secret)}},
+		{files: files{"main.tf": tftest.Keyed(`"k"`, `secret_key = tonumber("`+secret+`")`)}},
+		{files: files{"main.tf": tftest.Keyed(`"k"`, `secret_key = ["`+secret+`"]`)}},
 		{files: files{"main.tf.json": `{"terraform":{"backend":{"s3":{"secret_key":` + secret + `}}}}`}},
 		{files: files{"main.tf": right}, flags: []string{"secret_kye=" + secret}},
 		{files: files{"main.tf": right}, flags: []string{"secret_key: " + secret}},
 		{files: files{"main.tf": right}, flags: []string{secret + "="}},
 		{files: files{"main.tf": right}, flags: []string{"assume_role={external_id=" + secret + "}"}},
 		{files: files{"main.tf": right}, env: map[string]string{"TF_CLI_ARGS_init": `-backend-config="token=` + secret}},
-		{files: files{"main.tf": keyed(`"k"`, `endpoint="http://u:`+secret+`@h"`), recordFile: record(`"bucket":"b","key":"k","use_lockfile":true`)}},
+		{files: files{"main.tf": tftest.Keyed(`"k"`, `endpoint="http://u:`+secret+`@h"`), tftest.RecordFile: tftest.Record(`"bucket":"b","key":"k","use_lockfile":true`)}},
 		{files: files{"main.tf": "terraform {\n backend \"\\u001b[2J\" {}\n}"}},
 	} {
 		t.Run(fmt.Sprint(i), func(t *testing.T) {
@@ -204,4 +197,15 @@ func TestMessagesHoldNoSecretsOrControlCharacters(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestAnArgumentThatOnlyInitKnowsIsAWarning(t *testing.T) {
+	f := files{"main.tf": tftest.Keyed(`"right"`, `from_the_future = true`)}
+	_, err := layout{files: f}.load(t)
+	tftest.WantProblem(t, err, "main.tf:6", "from_the_future")
+
+	f[tftest.RecordFile] = tftest.Record(`"bucket":"b","key":"right","use_lockfile":true,"from_the_future":true`)
+	b, err := layout{files: f, flags: []string{"from_the_future=false"}}.load(t)
+	testbed.Must(t, err)
+	wantWarning(t, b, "main.tf:6: lockctl does not know the argument from_the_future")
 }

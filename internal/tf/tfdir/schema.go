@@ -9,86 +9,55 @@ import (
 	"github.com/agext/levenshtein"
 	"github.com/zclconf/go-cty/cty"
 	"github.com/zclconf/go-cty/cty/convert"
+	"github.com/zclconf/go-cty/cty/gocty"
+
+	"github.com/statelock/statelock/internal/tf/eval"
 )
 
-// trustStore is our own argument. The clients would refuse it in a block.
-const trustStore = "trust_store"
-
-var (
-	stringList = cty.List(cty.String)
-	stringMap  = cty.Map(cty.String)
-)
-
-// argumentTypes holds every argument of the s3 backend in Terraform 0.12 to 1.15
-// and in OpenTofu up to 1.11, whether or not we have a use for it.
+// argumentTypes has the type of each argument in arguments.go.
 var argumentTypes = func() map[string]cty.Type {
-	types := map[string]cty.Type{}
-	add := func(t cty.Type, names string) {
-		for name := range strings.FieldsSeq(names) {
-			types[name] = t
+	types, objects := maps.Clone(ignoredTypes), map[string]map[string]cty.Type{}
+	for _, f := range new(decoded).fields() {
+		for _, name := range f.names {
+			types[name], _ = gocty.ImpliedType(f.target) // A test decodes every argument.
 		}
 	}
-	add(cty.String, `bucket key region workspace_key_prefix dynamodb_table lock_table
-		endpoint dynamodb_endpoint sts_endpoint iam_endpoint sts_region
-		profile access_key secret_key token shared_credentials_file
-		role_arn session_name external_id assume_role_policy
-		kms_key_id sse_customer_key acl custom_ca_bundle http_proxy https_proxy no_proxy
-		retry_mode ec2_metadata_service_endpoint ec2_metadata_service_endpoint_mode`)
-	add(cty.Bool, trustStore+` use_lockfile use_path_style force_path_style encrypt insecure
-		use_fips_endpoint use_dualstack_endpoint use_legacy_workflow
-		skip_credentials_validation skip_metadata_api_check skip_region_validation
-		skip_requesting_account_id skip_s3_checksum skip_get_ec2_platforms`)
-	add(cty.Number, `max_retries assume_role_duration_seconds`)
-	add(stringList, `shared_config_files shared_credentials_files allowed_account_ids forbidden_account_ids
-		assume_role_policy_arns assume_role_transitive_tag_keys`)
-	add(stringMap, `lock_tags state_tags assume_role_tags`)
-	types["endpoints"] = optionalObject(map[string]cty.Type{
-		"s3": cty.String, "dynamodb": cty.String, "sts": cty.String, "iam": cty.String, "sso": cty.String,
-	})
-	types["assume_role"] = optionalObject(map[string]cty.Type{
-		"role_arn": cty.String, "session_name": cty.String, "external_id": cty.String, "source_identity": cty.String,
-		"duration": cty.String, "policy": cty.String, "policy_arns": stringList,
-		"tags": stringMap, "transitive_tag_keys": stringList,
-	})
-	types["assume_role_with_web_identity"] = optionalObject(map[string]cty.Type{
-		"role_arn": cty.String, "session_name": cty.String,
-		"web_identity_token": cty.String, "web_identity_token_file": cty.String,
-		"duration": cty.String, "policy": cty.String, "policy_arns": stringList,
-	})
+	for name, t := range types {
+		if object, inner, isField := strings.Cut(name, "."); isField {
+			if objects[object] == nil {
+				objects[object] = map[string]cty.Type{}
+			}
+			objects[object][inner] = t
+			delete(types, name)
+		}
+	}
+	for name, fields := range objects {
+		types[name] = cty.ObjectWithOptionalAttrs(fields, slices.Collect(maps.Keys(fields)))
+	}
 	return types
 }()
-
-func optionalObject(fields map[string]cty.Type) cty.Type {
-	return cty.ObjectWithOptionalAttrs(fields, slices.Collect(maps.Keys(fields)))
-}
-
-// secretArguments may hold a secret, so no message quotes their expressions.
-var secretArguments = []string{
-	"access_key", "secret_key", "token", "sse_customer_key", "external_id",
-	"assume_role", "assume_role_with_web_identity", "http_proxy", "https_proxy",
-}
 
 // plausibleName matches what may be a misspelt name. Anything else may be a secret that was
 // pasted in its place, and is not quoted.
 var plausibleName = regexp.MustCompile(`^([a-z_][a-z0-9_.-]{0,39}|[A-Z_]{1,40})$`)
 
-func checkName(name string, from layer, at place) error {
-	if name == trustStore && from != fromFlag {
-		return at.problem("%s is lockctl's own argument, which Terraform and OpenTofu refuse; pass it as --backend-config %[1]s=true", name)
+func checkName(name string, from Layer, at eval.Place) error {
+	if name == trustStore && from != FromFlag {
+		return at.Errorf("%s is lockctl's own argument, which Terraform and OpenTofu refuse; pass it as --backend-config %[1]s=true", name)
 	}
 	if _, known := argumentTypes[name]; known {
 		return nil
 	}
 	if outer, inner, dotted := strings.Cut(name, "."); dotted && argumentTypes[outer] != cty.NilType && plausibleName.MatchString(name) {
-		return at.problem(`%s cannot be set in parts; write %[1]s={%s="…"}`, outer, inner)
+		return at.Errorf(`%s cannot be set in parts; write %[1]s={%s="…"}`, outer, inner)
 	}
 	if suggestion := nearest(name, argumentTypes); suggestion != "" {
-		return at.problem("the s3 backend has no argument %q; did you mean %q?", name, suggestion)
+		return at.Errorf("the s3 backend has no argument %q; did you mean %q?", name, suggestion)
 	}
 	if !plausibleName.MatchString(name) {
-		return at.problem("this is no argument of the s3 backend; write NAME=VALUE")
+		return at.Errorf("this is no argument of the s3 backend; write NAME=VALUE")
 	}
-	return at.problem("the s3 backend has no argument %q; remove it", name)
+	return at.Errorf("the s3 backend has no argument %q; remove it", name)
 }
 
 // nearest returns the known name that name is probably a typo of, or "".
@@ -116,24 +85,21 @@ func sortedLetters(s string) string { return string(slices.Sorted(slices.Values(
 
 // conform gives a value its argument's type. The clients drop a field that an
 // object does not have; so do we, unless it looks misspelt.
-func conform(name string, value cty.Value, at place) (cty.Value, error) {
+func conform(name string, value cty.Value, at eval.Place) (cty.Value, error) {
 	want := argumentTypes[name]
-	if size, err := measure(value); err != nil || size.bytes > maxArgumentSize {
-		return cty.NilVal, at.problem("%s is over the limit of 64 KiB, or holds a huge number; shorten it", name)
+	if eval.Size(value) > eval.MaxArgumentSize {
+		return cty.NilVal, at.Errorf("%s is over the limit of 64 KiB, or holds a huge number; shorten it", name)
 	}
 	if want.IsObjectType() && !value.IsNull() && (value.Type().IsObjectType() || value.Type().IsMapType()) {
 		for _, field := range slices.Sorted(maps.Keys(value.AsValueMap())) {
 			if suggestion := nearest(field, want.AttributeTypes()); suggestion != "" && suggestion != field {
-				return cty.NilVal, at.problem("%s has no field %q; did you mean %q?", name, field, suggestion)
+				return cty.NilVal, at.Errorf("%s has no field %q; did you mean %q?", name, field, suggestion)
 			}
 		}
 	}
 	converted, err := convert.Convert(value, want)
-	if err == nil {
-		_, err = measure(converted)
-	}
-	if err != nil {
-		return cty.NilVal, at.problem("%s must be %s", name, describe(want))
+	if err != nil || eval.Size(converted) > eval.MaxValueSize {
+		return cty.NilVal, at.Errorf("%s must be %s", name, describe(want))
 	}
 	return converted, nil
 }

@@ -2,120 +2,101 @@ package tfdir
 
 import (
 	"cmp"
-	"errors"
 	"maps"
-	"slices"
 	"strings"
 
-	"github.com/hashicorp/hcl/v2"
 	"github.com/zclconf/go-cty/cty"
+
+	"github.com/statelock/statelock/internal/tf/eval"
 )
 
-// layer orders the places that an argument can come from, later over earlier.
-type layer int
+// A Layer is where an argument comes from. A later one replaces an earlier one.
+type Layer int
 
+// The layers.
 const (
-	fromInit layer = iota
-	fromBlock
-	fromEnvironment
-	fromFlag
+	// FromInit is the record that init left.
+	FromInit Layer = iota
+	FromBlock
+	// FromEnvironment is an option that the environment, or Terragrunt, adds to every init.
+	FromEnvironment
+	// FromFile is a backend file that a scan found, and FromStacks an option on a line of a stacks file.
+	FromFile
+	FromStacks
+	FromFlag
 )
 
-// setting is one argument. One that could not be evaluated has an err, which
-// counts only if the argument is needed and no later layer replaces it.
-type setting struct {
-	value cty.Value
-	err   error
-	from  layer
-	at    place
-	// usesVariable is set if the value was computed from an input variable.
-	usesVariable bool
+// A Setting is one argument. If it could not be evaluated it has an Err, which counts only
+// if the argument is needed and no later layer replaces it.
+type Setting struct {
+	eval.Result
+	From Layer
+	At   eval.Place
+	// IsPair is set for a NAME=VALUE option, which is on no line of HCL.
+	IsPair bool
 }
 
-func (s setting) isSet() bool { return s.err != nil || !s.value.IsNull() }
+// IsSet reports whether the argument is given, and not null.
+func (s Setting) IsSet() bool { return s.Err != nil || !s.Value.IsNull() }
 
-// settings holds arguments by the name they were written with.
-type settings map[string]setting
+// Settings holds arguments by the name they were written with.
+type Settings map[string]Setting
 
-// overlay merges as init does: a later argument replaces an earlier one whole.
-func overlay(layers ...settings) settings {
-	merged := settings{}
+// Overlay merges as init does: a later argument replaces an earlier one whole.
+func Overlay(layers ...Settings) Settings {
+	merged := Settings{}
 	for _, layer := range layers {
 		maps.Copy(merged, layer)
 	}
 	return merged
 }
 
-func newSetting(name string, value cty.Value, from layer, at place) setting {
-	value, err := conform(name, value, at)
-	return setting{value: value, err: err, from: from, at: at}
+// newSetting gives a result its argument's type.
+func newSetting(name string, result eval.Result, from Layer, at eval.Place) Setting {
+	if result.Err == nil {
+		result.Value, result.Err = conform(name, result.Value, at)
+	}
+	return Setting{Result: result, From: from, At: at}
 }
 
-func attributeSettings(attributes hcl.Attributes, from layer, scope *scope) (settings, error) {
-	inOrder := slices.SortedFunc(maps.Values(attributes), func(a, b *hcl.Attribute) int {
-		return cmp.Compare(a.Range.Start.Byte, b.Range.Start.Byte)
-	})
-	result := settings{}
-	for _, attribute := range inOrder {
-		at := placeOf(attribute.NameRange)
-		if err := checkName(attribute.Name, from, at); err != nil {
-			return nil, err
-		}
-		result[attribute.Name] = evaluateSetting(attribute.Name, attribute.Expr, from, at, scope)
-		if scope.budget.isOutOfWork() {
-			return nil, at.problem("%s cannot be resolved: %v; simplify them, %s", attribute.Name, errTooMuchWork, limitRemedy)
-		}
-	}
-	return result, nil
-}
-
-func evaluateSetting(name string, expr hcl.Expression, from layer, at place, scope *scope) setting {
-	before := scope.variableUses
-	value, err := scope.evaluate(expr)
-	if err == nil {
-		evaluated := newSetting(name, value, from, at)
-		evaluated.usesVariable = scope.variableUses > before
-		return evaluated
-	}
-	reason := err.Error()
-	if errors.Is(err, errNotReference) && slices.Contains(secretArguments, name) {
-		reason = "it is not a quoted string, a variable or a local"
-	}
-	cause := errUnknownValue
-	if scope.module == nil {
-		cause = errTofuOnly
-	}
-	return setting{from: from, at: at, err: at.because(cause,
-		"%s cannot be resolved: %s; correct that, or pass --backend-config %[1]s=VALUE", name, reason)}
-}
-
-// find returns an argument under the first of its spellings, which may reach
+// Find returns an argument under the first of its names, which may reach
 // into an object as "endpoints.s3" does. The value is null if it is not set.
-// Two spellings in one layer must agree.
-func (s settings) find(spellings ...string) setting {
-	found, foundAs := setting{value: cty.NullVal(cty.DynamicPseudoType)}, ""
-	for _, spelling := range spellings {
-		name, field, nested := strings.Cut(spelling, ".")
+// Two names in one layer must agree.
+func (s Settings) Find(names ...string) Setting {
+	found, foundAs := Setting{Result: eval.Result{Value: cty.NullVal(cty.DynamicPseudoType)}}, ""
+	for _, full := range names {
+		name, field, nested := strings.Cut(full, ".")
 		candidate, ok := s[name]
-		if !ok || foundAs != "" && candidate.from < found.from {
+		if !ok || foundAs != "" && candidate.From < found.From {
 			continue
 		}
-		if candidate.err == nil && nested && !candidate.value.IsNull() {
-			candidate.value = candidate.value.GetAttr(field)
+		if candidate.Err == nil && nested && !candidate.Value.IsNull() {
+			candidate.Value = candidate.Value.GetAttr(field)
 		}
 		switch {
-		case candidate.err == nil && candidate.value.IsNull():
-		case foundAs == "" || candidate.from > found.from:
-			found, foundAs = candidate, spelling
-		case found.err != nil || candidate.err != nil:
-			found.err = cmp.Or(found.err, candidate.err)
-		case isEmptyString(found.value):
-			found, foundAs = candidate, spelling
-		case !isEmptyString(candidate.value) && !found.value.RawEquals(candidate.value):
-			found.err = candidate.at.problem("%s and %s are one setting and differ; keep only %[2]s", spelling, foundAs)
+		case candidate.Err == nil && candidate.Value.IsNull():
+		case foundAs == "" || candidate.From > found.From:
+			found, foundAs = candidate, full
+		case found.Err != nil || candidate.Err != nil:
+			found.Err = cmp.Or(found.Err, candidate.Err)
+		case eval.IsEmptyString(found.Value):
+			found, foundAs = candidate, full
+		case !eval.IsEmptyString(candidate.Value) && !found.Value.RawEquals(candidate.Value):
+			found.Err = candidate.At.Errorf("%s and %s are one setting and differ; keep only %[2]s", full, foundAs)
 		}
 	}
 	return found
 }
 
-func isEmptyString(value cty.Value) bool { return value.RawEquals(cty.StringVal("")) }
+// Origin is Find, except that it also finds an argument that is set to null.
+func (s Settings) Origin(names ...string) (_ Setting, found bool) {
+	if set := s.Find(names...); set.IsSet() {
+		return set, true
+	}
+	name, _, _ := strings.Cut(names[0], ".")
+	null, found := s[name]
+	return null, found
+}
+
+// NamesState reports whether there is a bucket and a key.
+func (s Settings) NamesState() bool { return s.Find("bucket").IsSet() && s.Find("key").IsSet() }

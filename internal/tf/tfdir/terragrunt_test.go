@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
@@ -15,36 +14,8 @@ import (
 
 	"github.com/statelock/statelock/internal/testbed"
 	"github.com/statelock/statelock/internal/testbed/clients"
-	"github.com/statelock/statelock/internal/testbed/tools"
+	"github.com/statelock/statelock/internal/testbed/tftest"
 )
-
-const includeRoot = "include \"root\" {\n path = find_in_parent_folders(\"root.hcl\")\n}\n"
-
-// terragruntEnv has terragrunt, and the tofu beside it, on PATH.
-func terragruntEnv(t *testing.T) map[string]string {
-	t.Helper()
-	path := filepath.Dir(tools.Path(t, tools.Terragrunt)) + string(os.PathListSeparator) + os.Getenv("PATH")
-	return map[string]string{"PATH": path, "HOME": t.TempDir()}
-}
-
-func useTerragrunt(t *testing.T) {
-	t.Helper()
-	for name, value := range terragruntEnv(t) {
-		t.Setenv(name, value)
-	}
-}
-
-func remoteStateBlock(generate string, config ...string) string {
-	return "remote_state {\n backend = \"s3\"\n" + generate + "\n config = {\n" + strings.Join(config, "\n") + "\n }\n}\n"
-}
-
-func generateBlock(ifExists, contents string) string {
-	return fmt.Sprintf("generate \"b\" {\n path = \"backend.tf\"\n if_exists = %q\n contents = <<EOF\n%sEOF\n}\n", ifExists, contents)
-}
-
-func generating(ifExists string) string {
-	return fmt.Sprintf(`generate = { path = "backend.tf", if_exists = %q }`, ifExists)
-}
 
 // rootOn is a root.hcl for the shared MinIO.
 func rootOn(t *testing.T, bucket string) string {
@@ -55,7 +26,7 @@ func rootOn(t *testing.T, bucket string) string {
 			t.Setenv(name, value)
 		}
 	}
-	return remoteStateBlock(generating("overwrite"),
+	return tftest.RemoteState(tftest.Generating("overwrite"),
 		fmt.Sprintf("bucket = %q\n endpoints = { s3 = %q }", bucket, servers.S3.Endpoint),
 		`key = "${path_relative_to_include()}/state"`, `region = "us-east-1"`, "use_lockfile = true", "use_path_style = true",
 		"skip_credentials_validation = true", "skip_requesting_account_id = true",
@@ -63,21 +34,21 @@ func rootOn(t *testing.T, bucket string) string {
 }
 
 func TestAUnitsKeyIsFoundWhereverItIsWritten(t *testing.T) {
-	useTerragrunt(t)
-	own := func(key string) string { return remoteStateBlock("", `bucket = "b"`, "key = "+key) }
+	tftest.UseTerragrunt(t)
+	own := func(key string) string { return tftest.RemoteState("", `bucket = "b"`, "key = "+key) }
 	for name, f := range map[string]files{
-		"over a partial block": {"terragrunt.hcl": remoteStateBlock("", `key = "right"`), "main.tf": wrong},
-		"generate":             {"terragrunt.hcl": generateBlock("overwrite", right), "backend.tf": wrong},
-		"generate skips":       {"terragrunt.hcl": generateBlock("skip", wrong), "backend.tf": right},
-		"remote_state skips":   {"terragrunt.hcl": remoteStateBlock(generating("skip"), `key = "wrong"`), "backend.tf": right},
-		"source and inputs":    {"terragrunt.hcl": "terraform {\n source = \"./m//s\"\n}\ninputs = { v = \"right\" }", "m/s/main.tf": keyed("var.v") + variable},
+		"over a partial block": {"terragrunt.hcl": tftest.RemoteState("", `key = "right"`), "main.tf": wrong},
+		"generate":             {"terragrunt.hcl": tftest.Generate("overwrite", right), "backend.tf": wrong},
+		"generate skips":       {"terragrunt.hcl": tftest.Generate("skip", wrong), "backend.tf": right},
+		"remote_state skips":   {"terragrunt.hcl": tftest.RemoteState(tftest.Generating("skip"), `key = "wrong"`), "backend.tf": right},
+		"source and inputs":    {"terragrunt.hcl": "terraform {\n source = \"./m//s\"\n}\ninputs = { v = \"right\" }", "m/s/main.tf": tftest.Keyed("var.v") + tftest.Variable},
 		"run_cmd prints":       {"terragrunt.hcl": own(`run_cmd("echo", "right")`)},
 		"mocks elsewhere":      {"terragrunt.hcl": own(`"right"`) + dependencyOn(`mock_outputs = { x = "m" }`) + "inputs = { x = dependency.d.outputs.x }", "d/terragrunt.hcl": "", "d/main.tf": "", "main.tf": ""},
 		"extra_arguments": {"terragrunt.hcl": own(`"wrong"`) +
 			"terraform {\n extra_arguments \"x\" {\n commands = [\"init\"]\n arguments = [\"-backend-config=key=right\"]\n }\n}\n"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			if b := mustLoad(t, Options{Dir: f.write(t, t.TempDir())}); b.Config.Bucket != "b" || b.Config.Key != "right" {
+			if b := mustLoad(t, Options{Dir: f.Write(t, t.TempDir())}); b.Config.Bucket != "b" || b.Config.Key != "right" {
 				t.Errorf("got %s/%s", b.Config.Bucket, b.Config.Key)
 			}
 		})
@@ -89,20 +60,22 @@ func dependencyOn(mocks string) string {
 }
 
 func TestAUnitInDoubtIsAnError(t *testing.T) {
-	useTerragrunt(t)
-	dependent := remoteStateBlock("", `bucket = "b"`, `key = "k"`, "dynamodb_table = dependency.d.outputs.x")
+	tftest.UseTerragrunt(t)
+	dependent := tftest.RemoteState("", `bucket = "b"`, `key = "k"`, "dynamodb_table = dependency.d.outputs.x")
 	mocked := dependencyOn(`mock_outputs = { x = "mock" }`)
 	for name, c := range map[string]struct{ unit, want string }{
 		"missing output": {dependent + dependencyOn(""), "dynamodb_table comes from a dependency"},
 		"mock output":    {dependent + mocked, "dynamodb_table comes from a dependency"},
-		"generated mock": {generateBlock("overwrite", keyed(`"${dependency.d.outputs.x}"`)) + mocked, "generated backend comes from"},
-		"misspelt":       {remoteStateBlock("", `buckt = "b"`), `did you mean "bucket"`},
+		"generated mock": {tftest.Generate("overwrite", tftest.Keyed(`"${dependency.d.outputs.x}"`)) + mocked, "generated backend comes from"},
+		"misspelt":       {tftest.RemoteState("", `buckt = "b"`), `did you mean "bucket"`},
 		"other backend":  {"remote_state {\n backend = \"local\"\n config = {}\n}", `"local"`},
+		"unset variable": {`locals { a = get_env("NO_STAGE") }`, "get_env failed: Required environment variable NO_STAGE"},
+		"command fails":  {`locals { a = run_cmd("sh", "-c", "echo hunter2; exit 1") }`, "terragrunt.hcl:1: run_cmd failed"},
 		"render fails":   {"locals {\n a = none(\"hunter2\")\n}", "terragrunt.hcl:2: Call to unknown function"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			_, err := layout{files: files{"terragrunt.hcl": c.unit, "main.tf": "", "d/terragrunt.hcl": "", "d/main.tf": ""}}.load(t)
-			wantProblem(t, err, "terragrunt.hcl:1", c.want)
+			tftest.WantProblem(t, err, "terragrunt.hcl:1", c.want)
 			if strings.Contains(err.Error(), "hunter2") {
 				t.Error(err)
 			}
@@ -111,10 +84,10 @@ func TestAUnitInDoubtIsAnError(t *testing.T) {
 }
 
 func TestAUnitIsReadAsTerragruntRunsIt(t *testing.T) {
-	useTerragrunt(t)
+	tftest.UseTerragrunt(t)
 	for name, extra := range map[string]string{"own cache": "", "shared cache": fmt.Sprintf("download_dir = %q", t.TempDir())} {
 		t.Run(name, func(t *testing.T) {
-			root := files{"root.hcl": rootOn(t, testbed.Shared(t).Bucket(t)), "app/terragrunt.hcl": includeRoot + extra, "app/main.tf": ""}.write(t, t.TempDir())
+			root := files{"root.hcl": rootOn(t, testbed.Shared(t).Bucket(t)), "app/terragrunt.hcl": tftest.IncludeRoot + extra, "app/main.tf": ""}.Write(t, t.TempDir())
 			cmd := exec.Command("terragrunt", "run", "--", "workspace", "new", "dev")
 			cmd.Dir = filepath.Join(root, "app")
 			if result := clients.Run(t, cmd); result.ExitCode != 0 {
@@ -129,13 +102,13 @@ func TestAUnitIsReadAsTerragruntRunsIt(t *testing.T) {
 }
 
 func TestReadingAUnitCreatesNoBucketAndWritesNoFile(t *testing.T) {
-	useTerragrunt(t)
+	tftest.UseTerragrunt(t)
 	bucket := testbed.Shared(t).Bucket(t) + "-not"
 	root := files{
 		"root.hcl":           rootOn(t, bucket),
-		"app/terragrunt.hcl": includeRoot + dependencyOn("") + "inputs = { x = dependency.d.outputs.x }", "app/main.tf": "",
-		"app/d/terragrunt.hcl": includeRoot, "app/d/main.tf": "",
-	}.write(t, t.TempDir())
+		"app/terragrunt.hcl": tftest.IncludeRoot + dependencyOn("") + "inputs = { x = dependency.d.outputs.x }", "app/main.tf": "",
+		"app/d/terragrunt.hcl": tftest.IncludeRoot, "app/d/main.tf": "",
+	}.Write(t, t.TempDir())
 	for _, name := range []string{"TG_BACKEND_BOOTSTRAP", "TG_NON_INTERACTIVE", "TG_RENDER_WRITE"} {
 		t.Setenv(name, "true")
 	}
@@ -151,32 +124,19 @@ func TestReadingAUnitCreatesNoBucketAndWritesNoFile(t *testing.T) {
 }
 
 func TestAUnitsRoleIsAssumed(t *testing.T) {
-	useTerragrunt(t)
-	dir := files{"main.tf": right, "terragrunt.hcl": "iam_role = \"arn:aws:iam::123456789012:role/r\"\niam_assume_role_duration = 900"}.write(t, t.TempDir())
+	tftest.UseTerragrunt(t)
+	dir := files{"main.tf": right, "terragrunt.hcl": "iam_role = \"arn:aws:iam::123456789012:role/r\"\niam_assume_role_duration = 900"}.Write(t, t.TempDir())
 	if role := mustLoad(t, Options{Dir: dir}).Config.AssumeRole; role == nil || !strings.HasSuffix(role.RoleARN, "role/r") || role.Duration != 15*time.Minute {
 		t.Errorf("got %+v", role)
 	}
 }
 
 func TestRenderEndsWithItsContext(t *testing.T) {
-	useTerragrunt(t)
-	dir := files{"terragrunt.hcl": `locals { a = run_cmd("sleep", "60") }`}.write(t, t.TempDir())
+	tftest.UseTerragrunt(t)
+	dir := files{"terragrunt.hcl": `locals { a = run_cmd("sleep", "60") }`}.Write(t, t.TempDir())
 	ctx, cancel := context.WithTimeout(t.Context(), time.Second)
 	defer cancel()
 	if _, err := Load(ctx, Options{Dir: dir}); !errors.Is(err, context.DeadlineExceeded) {
 		t.Errorf("got %v", err)
 	}
-}
-
-func TestScanAsksTerragruntForUnitsButNotTheirParents(t *testing.T) {
-	useTerragrunt(t)
-	root := files{
-		"terragrunt.hcl":     remoteStateBlock("", `bucket = "b"`, `key = "${path_relative_to_include()}/state"`, `dynamodb_table = "t"`),
-		"app/terragrunt.hcl": "\ninclude {\n path = find_in_parent_folders()\n}\n",
-		"app/main.tf":        block(),
-		"bad/terragrunt.hcl": "}",
-	}.write(t, t.TempDir())
-	wantScan(t, root,
-		[]string{"app/terragrunt.hcl:2 terragrunt b/app/state prefix=env: workspace= table=t lockfile=false"},
-		[]string{"bad/terragrunt.hcl:1: terragrunt render failed"})
 }

@@ -1,40 +1,42 @@
-// Package tfdir reads the S3 backend of a Terraform, OpenTofu or Terragrunt
-// directory. A guessed key is a wrong lock, so whatever leaves the lock in doubt
-// is an error, a Problem with file, line and remedy. No message holds a secret.
+// Package tfdir reads the S3 backend of a Terraform, OpenTofu or Terragrunt directory. A guessed
+// key is a wrong lock, so whatever leaves the lock in doubt is a [Problem], with a file, a line and
+// a remedy. Packages eval and terragrunt supply the directory's files and values. Then:
 //
-// Load works in these steps, which are also an order to read the files in:
-//
-//  1. directory.go and module.go find the backend block, as one client sees the directory.
-//  2. scope.go and variables.go evaluate its arguments, within limits.go and meter.go.
-//  3. overrides.go lays -backend-config over them, and initialised.go compares the result
-//     with what init recorded.
-//  4. config.go turns the arguments, which schema.go lists, into a backend.Config.
-//
-// For a Terragrunt unit, unit.go first works out the files, arguments and environment
-// that Terragrunt would give its client.
+//  1. stack.go finds the backend and evaluates its arguments, which arguments.go lists.
+//  2. options.go lays -backend-config over them.
+//  3. initialised.go compares the result with what init recorded.
+//  4. config.go turns it into a backend.Config.
 package tfdir
 
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"maps"
 	"reflect"
 	"slices"
-	"strings"
-	"unicode/utf8"
-
-	ctyjson "github.com/zclconf/go-cty/cty/json"
 
 	"github.com/statelock/statelock/backend"
+	"github.com/statelock/statelock/internal/tf/eval"
+	"github.com/statelock/statelock/internal/tf/terragrunt"
 )
 
-// The values of Options.Client.
-const (
-	Terraform = "terraform"
-	OpenTofu  = "tofu"
+// A Problem is the error for a directory that leaves its lock in doubt.
+type Problem = eval.Problem
+
+// The causes that a Problem may wrap.
+var (
+	ErrNoBackend = errors.New("no backend")
+	// ErrNotAStack is an ErrNoBackend for a directory that was initialised with none either.
+	ErrNotAStack    = fmt.Errorf("%w, and no record of one", ErrNoBackend)
+	ErrOtherBackend = errors.New("not an s3 backend")
+	ErrPartial      = errors.New("no bucket or key")
+	ErrUnknownValue = errors.New("a value cannot be resolved")
+	ErrTofuOnly     = errors.New("only OpenTofu can read the backend")
+	ErrStale        = errors.New("differs from the initialised backend")
+	// ErrNewArgument and ErrNoLock are only in warnings.
+	ErrNewArgument = errors.New("an argument that only the client knows")
+	ErrNoLock      = errors.New("the backend takes no lock")
 )
 
 // Options says which directory to read, and what the command line adds to it.
@@ -72,194 +74,152 @@ type Backend struct {
 
 // Load reads the backend of a directory. For a Terragrunt unit it runs terragrunt.
 func Load(ctx context.Context, opts Options) (Backend, error) {
-	if opts.Client != "" && opts.Client != Terraform && opts.Client != OpenTofu {
-		return Backend{}, fmt.Errorf("unknown client %q: use %s or %s", opts.Client, Terraform, OpenTofu)
+	if opts.Client != "" && opts.Client != eval.Terraform && opts.Client != eval.OpenTofu {
+		return Backend{}, fmt.Errorf("unknown client %q: use %s or %s", opts.Client, eval.Terraform, eval.OpenTofu)
 	}
 	if err := ctx.Err(); err != nil {
 		return Backend{}, err
 	}
-	dir, err := openDirectory(cmp.Or(opts.Dir, "."), newEnvironment(opts.Environ))
+	opts.Dir = cmp.Or(opts.Dir, ".")
+	stack, err := open(ctx, opts)
 	if err != nil {
 		return Backend{}, err
 	}
-	given := dir.path
-	if opts.Client == "" {
-		if dir, err = dir.unitIfCopy(); err != nil {
+	l, client := loader{Stack: stack, clientRuns: opts.Client != ""}, opts.Client
+	if l.flags, err = l.ReadOptions(opts.BackendConfig, FromFlag, flagPlace, l.Dir.Path, "."); err != nil {
+		return Backend{}, err
+	}
+	if err := l.AddOptions(opts.Variables, eval.Place{File: "the command line"}, nil); err != nil {
+		return Backend{}, err
+	}
+	data := []string{dataDirectory(l.Dir.Env, opts.Dir)}
+	if l.Unit == nil {
+		if l.initialised, err = readInitialised(data[0]); err != nil {
 			return Backend{}, err
 		}
+	} else if client = l.Unit.Client(); opts.Dir == l.Dir.Path || !eval.IsDirectory(data[0]) {
+		data = l.Unit.DataDirectories() // Otherwise the user has named one of the unit's copies.
 	}
-	flags, err := dir.readOverrides(opts.BackendConfig, fromFlag, place{file: "--backend-config"}, dir.path, ".")
+	if l.workspace, err = selectWorkspace(l.Dir.Env, opts.Workspace, data...); err != nil {
+		return Backend{}, err
+	}
+	return l.loadAsEither(client)
+}
+
+var flagPlace = eval.Place{File: "--backend-config"}
+
+func open(ctx context.Context, opts Options) (*Stack, error) {
+	dir, err := eval.OpenDirectory(opts.Dir, eval.NewEnv(opts.Environ))
+	// A client that is run by itself knows nothing of Terragrunt.
+	if err == nil && opts.Client == "" {
+		dir, err = terragrunt.Original(dir)
+	}
+	switch {
+	case err != nil:
+		return nil, err
+	case opts.Client != "" || terragrunt.File(dir) == "":
+		return OpenStack(dir, nil)
+	case opts.RefuseTerragrunt:
+		return nil, eval.Place{File: terragrunt.File(dir)}.Errorf(
+			"only terragrunt can work out this backend, and it runs the repository's code; if you trust that code, set RunTerragrunt")
+	}
+	unit, err := terragrunt.Open(ctx, dir, false)
 	if err != nil {
-		return Backend{}, err
+		return nil, err
 	}
-	in := inputs{flags: flags}
-	if in.environment, err = environmentArguments(dir); err != nil {
-		return Backend{}, err
-	}
-	if err := in.environment.add(opts.Variables, place{file: "the command line"}, dir); err != nil {
-		return Backend{}, err
-	}
-	// A client that is run by itself knows nothing of Terragrunt's configuration.
-	if dir.terragruntFile() != "" && opts.Client == "" {
-		if opts.RefuseTerragrunt {
-			return Backend{}, place{file: dir.terragruntFile()}.problem(
-				"only terragrunt can work out this backend, and it runs the repository's code; if you trust that code, set RunTerragrunt")
-		}
-		return loadUnit(ctx, dir, given, opts.Workspace, in)
-	}
-	data := dir.env.dataDirectory(dir.path)
-	if in.workspace, err = dir.env.selectWorkspace(opts.Workspace, data); err != nil {
-		return Backend{}, err
-	}
-	if in.initialised, err = readInitialised(data); err != nil {
-		return Backend{}, err
-	}
-	in.clientRuns = opts.Client != ""
-	return loadAsEitherClient(dir, opts.Client, in)
+	return OpenStack(dir, unit)
 }
 
-// FromArguments reads --backend-config items without a directory. Bucket and
-// key may be missing.
-func FromArguments(backendConfig []string) (Backend, error) {
-	env := newEnvironment(nil)
-	flags, err := newDirectory(".", nil, env).readOverrides(backendConfig, fromFlag, place{file: "--backend-config"}, ".")
-	if err != nil {
-		return Backend{}, err
-	}
-	return flags.withoutDirectory(env)
-}
-
-// FromValues reads backend arguments that are given as Go values, of the types that
-// encoding/json takes. Bucket and key may be missing.
-func FromValues(arguments map[string]any) (Backend, error) {
-	read, at := settings{}, place{file: "arguments"}
-	for _, name := range slices.Sorted(maps.Keys(arguments)) {
-		if err := checkName(name, fromFlag, at); err != nil {
-			return Backend{}, err
-		}
-		// Encoding would replace the bad bytes, and so name another state.
-		if text, ok := arguments[name].(string); ok && !utf8.ValidString(text) {
-			return Backend{}, at.problem("%s is not UTF-8", name)
-		}
-		var value ctyjson.SimpleJSONValue
-		encoded, err := json.Marshal(arguments[name])
-		if err != nil || len(encoded) > maxArgumentSize || jsonDepth(encoded) > maxJSONNesting || value.UnmarshalJSON(encoded) != nil {
-			return Backend{}, at.problem("%s must be %s, of at most 64 KiB", name, describe(argumentTypes[name]))
-		}
-		if read[name] = newSetting(name, value.Value, fromFlag, at); read[name].err != nil {
-			return Backend{}, read[name].err
-		}
-	}
-	return read.withoutDirectory(newEnvironment(nil))
-}
-
-func (s settings) withoutDirectory(env environment) (Backend, error) {
-	config, warnings, err := s.config(".", env)
-	if err != nil {
-		return Backend{}, err
-	}
-	return Backend{Config: config, Workspace: defaultWorkspace, Warnings: warnings}, nil
-}
-
-// inputs is all that bears on the backend besides the directory's files.
-type inputs struct {
+// A loader has all that bears on a backend besides the directory's files.
+type loader struct {
+	*Stack
 	workspace   string
 	initialised *initialised
-	environment initArguments
-	flags       settings
-	unit        *unit
+	flags       Settings
 	clientRuns  bool
 }
 
-// loadAsEitherClient reads the directory as the client does. If the client is not known, it reads
+// loadAsEither reads the directory as the client does. If the client is not known, it reads
 // the directory as Terraform and as OpenTofu, and answers only if that leaves one backend.
-func loadAsEitherClient(dir *directory, client string, in inputs) (Backend, error) {
-	if client != "" || !dir.hasTofuFiles() {
-		return loadAs(dir, client, in)
+func (l loader) loadAsEither(client string) (Backend, error) {
+	if client != "" || !l.Dir.HasTofuFiles() {
+		found, _, err := l.loadAs(client)
+		return found, err
 	}
-	tofu, tofuErr := loadAs(dir, OpenTofu, in)
-	terraform, terraformErr := loadAs(dir, Terraform, in)
+	tofu, tofuAt, tofuErr := l.loadAs(eval.OpenTofu)
+	terraform, terraformAt, terraformErr := l.loadAs(eval.Terraform)
 	switch {
-	case terraformErr == nil && errors.Is(tofuErr, errStale):
+	case terraformErr == nil && errors.Is(tofuErr, ErrStale):
 		return terraform, nil
 	case tofuErr != nil:
 		return Backend{}, tofuErr
-	case errors.Is(terraformErr, errNoBackend), errors.Is(terraformErr, errTofuOnly), errors.Is(terraformErr, errStale):
+	case errors.Is(terraformErr, ErrNoBackend), errors.Is(terraformErr, ErrTofuOnly), errors.Is(terraformErr, ErrStale):
 		return tofu, nil
 	case terraformErr == nil && reflect.DeepEqual(tofu.Config, terraform.Config):
 		return tofu, nil
 	}
-	return Backend{}, dir.module(OpenTofu).backendPlace().problem(
-		"OpenTofu uses this backend, but Terraform ignores .tofu files and uses the one at %s; "+
-			"run init with the client you use, make the two agree, or name the state as s3://BUCKET/KEY",
-		dir.module(Terraform).backendPlace())
+	return Backend{}, tofuAt.Errorf("OpenTofu uses this backend, but Terraform ignores .tofu files and uses the one at %s; "+
+		"run init with the client you use, make the two agree, or name the state as s3://BUCKET/KEY", cmp.Or(terraformAt, eval.Place{File: l.Dir.Path}))
 }
 
-func loadAs(dir *directory, client string, in inputs) (Backend, error) {
-	mod := dir.module(client)
-	declared, at, err := mod.declared(newScope(mod, in), in.unit)
-	if errors.Is(err, errNoBackend) && in.initialised != nil && in.initialised.kind == "s3" {
-		return Backend{}, in.initialised.at.because(errNoBackend,
-			"the directory was initialised with an s3 backend, but no file declares one now; "+
-				"restore the block, or name the state as s3://BUCKET/KEY")
+// loadAs returns the backend that one client would use, and where it is declared.
+func (l loader) loadAs(client string) (Backend, eval.Place, error) {
+	mod := l.Dir.Module(client)
+	declared, at, err := l.Declared(mod, mod.Scope(l.Run(l.workspace)))
+	if errors.Is(err, ErrNoBackend) && l.initialised != nil && l.initialised.kind == "s3" {
+		err = l.initialised.at.Because(ErrNoBackend, "the directory was initialised with an s3 backend, but no file declares one now; "+
+			"restore the block, or name the state as s3://BUCKET/KEY")
 	}
 	if err != nil {
-		return Backend{}, err
+		return Backend{}, at, err
 	}
-	merged := overlay(declared, in.environment.backend, in.flags)
-	merged, initWarnings, err := in.initialised.reconcile(declared, merged, at, in.clientRuns)
+	merged, warnings, err := l.initialised.reconcile(declared, Overlay(declared, l.Options, l.flags), at, l.clientRuns)
 	if err != nil {
-		return Backend{}, err
+		return Backend{}, at, err
 	}
-	config, configWarnings, err := merged.config(dir.path, dir.env)
+	found, err := l.Backend(merged, at)
+	if err == nil && l.initialised.isFromOldTerraform() {
+		err = l.initialised.followOldTerraform(&found.Config, l.Dir.Env)
+	}
 	if err != nil {
-		return Backend{}, err
+		return Backend{}, at, err
 	}
-	if err := requireState(config.Bucket, config.Key, at); err != nil {
-		return Backend{}, err
-	}
-	if in.initialised.isFromOldTerraform() {
-		if err := in.initialised.followOldTerraform(&config, dir.env); err != nil {
-			return Backend{}, err
+	for _, file := range mod.Files() {
+		if file.Err != nil {
+			warnings = append(warnings, fmt.Errorf("%w; the file declares no backend and was skipped", file.Err))
 		}
 	}
-	if err := merged.checkBucket(config.Bucket); err != nil {
-		return Backend{}, err
+	if warnings = append(warnings, l.Warnings...); l.Unit != nil {
+		warnings = append(warnings, l.Unit.Warnings...)
 	}
-	warnings := slices.Concat(mod.warnings(), initWarnings, configWarnings)
-	if !config.UseLockfile && config.DynamoDBTable == "" {
-		warnings = append(warnings, at.warning(
-			"the backend sets neither use_lockfile nor dynamodb_table, so Terraform and OpenTofu take no lock here and heed none; add use_lockfile = true"))
+	if !found.Config.UseLockfile && found.Config.DynamoDBTable == "" {
+		warnings = append(warnings, NoLock(at))
 	}
-	return clientBackendOf(config, in.workspace, warnings), nil
+	found.Workspace, found.Config.Environ, found.Warnings = l.workspace, l.Dir.Env.ForConfig(), append(messages(warnings), found.Warnings...)
+	return found, at, nil
+}
+
+// NoLock returns the warning for a backend that names no lock.
+func NoLock(at eval.Place) error {
+	return at.Because(ErrNoLock,
+		"the backend sets neither use_lockfile nor dynamodb_table, so Terraform and OpenTofu take no lock here and heed none; add use_lockfile = true")
+}
+
+func messages(warnings []error) (lines []string) {
+	for _, warning := range warnings {
+		if !slices.Contains(lines, warning.Error()) {
+			lines = append(lines, warning.Error())
+		}
+	}
+	return lines
 }
 
 // clientBackendOf gives an unset use_path_style the meaning that it has for the clients.
 // On a store that serves both styles, the other one can name another object.
-func clientBackendOf(config backend.Config, workspace string, warnings []string) Backend {
+func clientBackendOf(config backend.Config, workspace string, warnings []error) Backend {
 	implied := config.UsePathStyle == nil
 	if implied {
 		config.UsePathStyle = new(false)
 	}
-	return Backend{Config: config, Workspace: workspace, Warnings: warnings, PathStyleImplied: implied}
-}
-
-func requireState(bucket, key string, at place) error {
-	missing := "bucket"
-	if bucket != "" {
-		if key != "" {
-			return nil
-		}
-		missing = "key"
-	}
-	return at.because(errPartial,
-		"the backend has no %s; set it here or run init, or pass what init is given with --backend-config FILE or --backend-config %[1]s=VALUE", missing)
-}
-
-func (s settings) checkBucket(bucket string) error {
-	if strings.Contains(bucket, "/") && !strings.HasPrefix(bucket, "arn:") {
-		return s.find("bucket").at.problem("the bucket %q has a slash; a store may ignore that, but a lock table does not, "+
-			"so two spellings would not block each other; give the bucket's name alone, and put any folder in key", bucket)
-	}
-	return nil
+	return Backend{Config: config, Workspace: workspace, Warnings: messages(warnings), PathStyleImplied: implied}
 }

@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/statelock/statelock/internal/testbed"
+	"github.com/statelock/statelock/internal/testbed/tftest"
 )
 
 func terraformBlockOf(parts ...string) string {
@@ -28,7 +29,7 @@ const allCommands = `"init", "plan", "apply"`
 // loadUnitWith reads a unit whose auth provider, unless it is empty, is this shell script.
 func loadUnitWith(t *testing.T, config, provider string) (Backend, error) {
 	t.Helper()
-	l := layout{files: files{"terragrunt.hcl": config, "main.tf": right, "provider.sh": provider}, env: terragruntEnv(t)}
+	l := layout{files: files{"terragrunt.hcl": config, "main.tf": right, "provider.sh": provider}, env: tftest.TerragruntEnv(t)}
 	if provider != "" {
 		l.env["TG_AUTH_PROVIDER_CMD"] = "sh provider.sh"
 	}
@@ -55,7 +56,7 @@ func TestAnEnvironmentThatLeavesTheLockInDoubtIsAnError(t *testing.T) {
 		"two extra_arguments blocks": envVars("a", allCommands, `AWS_PROFILE = "a"`) + envVars("b", allCommands, `AWS_PROFILE = "b"`),
 	} {
 		_, err := loadUnitWith(t, terraformBlockOf(config), "")
-		wantProblem(t, err, "terragrunt.hcl", want)
+		tftest.WantProblem(t, err, "terragrunt.hcl", want)
 	}
 }
 
@@ -78,9 +79,9 @@ func TestACopyWhoseUnitIsNotAboveItIsAnError(t *testing.T) {
 	t.Parallel()
 	root := files{
 		".terragrunt-cache/a/b/terragrunt.hcl": "", "shared/a/b/terragrunt.hcl": "", "shared/a/b/.terragrunt-module-manifest": "",
-	}.write(t, t.TempDir())
+	}.Write(t, t.TempDir())
 	for _, cache := range []string{".terragrunt-cache", "shared"} {
 		_, err := Load(t.Context(), Options{Dir: filepath.Join(root, cache, "a", "b")})
-		wantProblem(t, err, "give the unit's own directory")
+		tftest.WantProblem(t, err, "give the unit's own directory")
 	}
 }

@@ -14,7 +14,6 @@ import (
 	"github.com/statelock/statelock/cmd/lockctl/internal/target"
 	"github.com/statelock/statelock/internal/text"
 	"github.com/statelock/statelock/internal/tf/scan"
-	"github.com/statelock/statelock/internal/tf/tfdir"
 )
 
 // targetsAtOnce is how many of a tree's connections are in use at a time.
@@ -26,11 +25,12 @@ func AddRecursiveFlag(cmd *cobra.Command, flags *target.TreeFlags) {
 	cobra.CheckErr(cmd.MarkFlagDirname("recursive"))
 }
 
-// AddScanFlags gives cmd the flags that complete partial backends, for -r or --config.
+// AddScanFlags gives cmd the flags that complete partial backends or leave out directories, for -r or --config.
 func AddScanFlags(cmd *cobra.Command, flags *target.TreeFlags) {
 	cmd.Flags().StringArrayVar(&flags.BackendFiles, "backend-files", nil,
 		"each file that matches `GLOB`, in a block's directory or the nearest above, gives a state; repeatable")
-	cmd.Flags().StringVar(&flags.Stacks, "stacks", "", "`FILE` of JSON lines, each with a directory and its -backend-config options")
+	cmd.Flags().StringVar(&flags.Stacks, "stacks", "", "`FILE` of JSON lines, each with a directory and the options, environment or variables of its init")
+	cmd.Flags().StringArrayVar(&flags.Exclude, "exclude", nil, "leave out each directory whose name or path matches `GLOB`; repeatable")
 }
 
 // checkTreeFlags refuses the flags above where they would have no effect.
@@ -39,7 +39,7 @@ func checkTreeFlags(cmd *cobra.Command) error {
 	if f.Changed("recursive") && f.NArg() > 0 {
 		return fmt.Errorf("-r takes the place of a target, so %q is one too many; put any glob in quotes", f.Arg(0))
 	}
-	for _, name := range []string{"backend-files", "stacks"} {
+	for _, name := range []string{"backend-files", "stacks", "exclude"} {
 		if f.Changed(name) && !f.Changed("recursive") && !f.Changed("config") {
 			if f.Lookup("config") != nil {
 				return errors.New("--" + name + " needs a directory to scan, such as -r DIR or --config DIR")
@@ -50,10 +50,11 @@ func checkTreeFlags(cmd *cobra.Command) error {
 	return nil
 }
 
-// Scan returns what is declared under dir, and what could not be resolved. It shows its progress on a terminal.
-func (env *Env) Scan(ctx context.Context, dirs []string, flags target.TreeFlags) ([]scan.Declaration, []tfdir.Problem, error) {
+// Scan returns what is declared under dirs, and prints the scan's warnings. It shows its progress on a terminal.
+// A reader takes no lock, so what concerns only readers is left out unless withReaders is set.
+func (env *Env) Scan(ctx context.Context, dirs []string, flags target.TreeFlags, withReaders bool) (scan.Result, error) {
 	done := func() {}
-	opts := tfdir.ScanOptions{BackendFiles: flags.BackendFiles, Stacks: flags.Stacks, Rendering: func(units int) func() {
+	opts := scan.Options{BackendFiles: flags.BackendFiles, Stacks: flags.Stacks, Exclude: flags.Exclude, Rendering: func(units int) func() {
 		progress := env.Console.Progress("Terragrunt units rendered", units)
 		done = progress.Done
 		return func() { progress.Add(1) }
@@ -61,31 +62,31 @@ func (env *Env) Scan(ctx context.Context, dirs []string, flags target.TreeFlags)
 	if flags.Given() {
 		opts.BackendConfig = env.Flags.BackendConfig // With --config, it belongs to the target.
 	}
-	var (
-		found    []tfdir.Declaration
-		problems []tfdir.Problem
-		err      error
-	)
-	for i := 0; i < len(dirs) && err == nil; i++ {
-		more, moreProblems, scanErr := tfdir.Scan(ctx, dirs[i], opts)
-		found, problems, err = append(found, more...), append(problems, moreProblems...), scanErr
-		done()
-	}
+	found, err := scan.Scan(ctx, dirs, opts)
+	done()
 	if ctx.Err() != nil {
-		return nil, nil, context.Cause(ctx)
+		return found, context.Cause(ctx)
 	} else if err != nil {
-		return nil, nil, target.Usage(err.Error())
+		return found, target.Usage(err.Error())
 	}
-	declarations := make([]scan.Declaration, len(found))
-	for i, d := range found {
-		declarations[i] = scan.Declaration(d)
-	}
-	return declarations, problems, nil
+	isUnwanted := func(p scan.Problem) bool { return !withReaders && p.Kind == scan.KindRemoteState }
+	found.Problems = slices.DeleteFunc(found.Problems, isUnwanted)
+	env.SayProblems(slices.DeleteFunc(found.Warnings, isUnwanted), "found")
+	return found, nil
 }
 
-// ResolveTree scans the directory of -r. A tree that declares no backend is an error, so that
-// a wrong path does not look like a repository with nothing to report.
+// ResolveTree scans the directories of -r for backends and readers. A tree that declares nothing
+// is an error, so that a wrong path does not look like a repository with nothing to report.
 func (env *Env) ResolveTree(ctx context.Context, flags target.TreeFlags) (*target.Tree, error) {
+	return env.resolveTree(ctx, flags, true)
+}
+
+// ResolveBackends is ResolveTree for a command that is only about locks, and so not about readers.
+func (env *Env) ResolveBackends(ctx context.Context, flags target.TreeFlags) (*target.Tree, error) {
+	return env.resolveTree(ctx, flags, false)
+}
+
+func (env *Env) resolveTree(ctx context.Context, flags target.TreeFlags, withReaders bool) (*target.Tree, error) {
 	for _, dir := range flags.Dirs {
 		if text.Trim(dir) == "" {
 			return nil, target.Usage("--recursive is empty")
@@ -93,32 +94,16 @@ func (env *Env) ResolveTree(ctx context.Context, flags target.TreeFlags) (*targe
 			return nil, target.Usage("-r takes a directory; for the states under a prefix, leave out -r")
 		}
 	}
-	declarations, problems, err := env.Scan(ctx, flags.Dirs, flags)
+	found, err := env.Scan(ctx, flags.Dirs, flags, withReaders)
 	if err != nil {
 		return nil, err
 	}
-	tree, err := target.NewTree(flags, env.Flags, declarations, problems)
-	if err == nil && len(tree.Declarations) == 0 && len(tree.Unresolved) == 0 {
-		return nil, noBackendUnder(flags.Roots())
+	tree, err := target.NewTree(flags, env.Flags, found.Declarations, found.Problems)
+	if err == nil && len(tree.Targets)+len(tree.Unresolved) == 0 && (!withReaders || len(tree.Declarations) == 0) {
+		return nil, errors.New("no S3 backend is declared under " + flags.Roots())
 	}
 	return tree, err
 }
-
-// ResolveBackends is ResolveTree for a command that is only about locks. A reader takes
-// none, so one that is unresolved does not make the result incomplete.
-func (env *Env) ResolveBackends(ctx context.Context, flags target.TreeFlags) (*target.Tree, error) {
-	tree, err := env.ResolveTree(ctx, flags)
-	if err != nil {
-		return nil, err
-	}
-	tree.Unresolved = slices.DeleteFunc(tree.Unresolved, func(p tfdir.Problem) bool { return p.Kind == tfdir.KindRemoteState })
-	if len(tree.Targets) == 0 && len(tree.Unresolved) == 0 {
-		return nil, noBackendUnder(flags.Roots())
-	}
-	return tree, nil
-}
-
-func noBackendUnder(dir string) error { return errors.New("no S3 backend is declared under " + dir) }
 
 // EachTarget calls do for the tree's targets, several at once, and returns the outcome of each.
 // A failure stops no other.
@@ -151,7 +136,7 @@ func (env *Env) TreeError(ctx context.Context, tree *target.Tree, outcomes []err
 			env.Console.Say(Whose(tree.Targets[i]) + ": " + err.Error())
 		}
 	}
-	env.SayUnresolved(tree.Unresolved)
+	env.SayProblems(tree.Unresolved, "unresolved")
 	var gaps []string
 	if failed > 0 {
 		gaps = append(gaps, console.Count(failed, "backend")+" failed")
@@ -175,10 +160,11 @@ func Whose(t *target.Target) string {
 	return "s3://" + t.Config.Bucket + " (" + text.AndMore(slices.Compact(dirs)) + ")"
 }
 
-// SayUnresolved prints a scan's problems, in two lines for each cause however many there are.
-func (env *Env) SayUnresolved(problems []tfdir.Problem) {
-	for _, cause := range tfdir.ByCause(problems) {
-		env.Console.Warn(fmt.Sprintf("%d unresolved: %s; %s", cause.Count, cause.Summary, cause.Remedy))
+// SayProblems prints a scan's problems or warnings, in two lines for each cause however many there are.
+// The word follows the count.
+func (env *Env) SayProblems(problems []scan.Problem, word string) {
+	for _, cause := range scan.ByCause(problems) {
+		env.Console.Warn(fmt.Sprintf("%d %s: %s", cause.Count, word, cause.Advice))
 		env.Console.Aside("  for example " + text.Escape(cause.Example.Error()) + "\n")
 	}
 }

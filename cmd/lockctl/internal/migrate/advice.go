@@ -35,11 +35,10 @@ type finding struct {
 }
 
 func (m *migration) findings() (all []finding) {
-	isIncomplete := m.isIncomplete() || m.repository.HasUnresolved()
 	for _, p := range m.parts {
 		for _, s := range p.States {
 			f := finding{State: s, part: p}
-			if f.step, f.about = p.Next(s); f.step == fleet.StepDropTable && isIncomplete {
+			if f.step, f.about = p.Next(s); f.step == fleet.StepDropTable && m.isIncomplete() {
 				f.step = fleet.StepCheckRest
 			}
 			all = append(all, f)
@@ -153,6 +152,8 @@ func (m *migration) stepWords(f finding) string {
 		return "It is sealed, but part of the tree was not checked and may still use the table."
 	case fleet.StepDropTable:
 		return "It is sealed. Once every state of every bucket is, and no backend names the table, run:"
+	case fleet.StepDone:
+		return "It has only a lockfile. If it once used a table that still exists, add --table NAME to check that it is sealed there."
 	}
 	return ""
 }

@@ -20,14 +20,16 @@ type changeOptions struct {
 	change cutover.Change
 }
 
+type changeFunc func(context.Context, *changeOptions) error
+
 const changeHelp = `
 
 It works in parallel, skips states that others have locked, and then exits 75.
 It can be killed and run again.`
 
-func newRepairCommand(env *cli.Env) *cobra.Command {
+func newRepairCommand(env *cli.Env, run changeFunc) *cobra.Command {
 	o := newChangeOptions(env, cutover.Repair)
-	cmd := changeCommand(o, &cobra.Command{
+	cmd := changeCommand(o, run, &cobra.Command{
 		Short: "Rewrite stale digests",
 		Long: `Rewrite the digests that do not match their states, under both locks. A digest
 whose state is gone is removed only with --orphans. No state is ever changed.`,
@@ -38,8 +40,8 @@ whose state is gone is removed only with --orphans. No state is ever changed.`,
 	return cmd
 }
 
-func newSealCommand(env *cli.Env) *cobra.Command {
-	return changeCommand(newChangeOptions(env, cutover.Seal), &cobra.Command{
+func newSealCommand(env *cli.Env, run changeFunc) *cobra.Command {
+	return changeCommand(newChangeOptions(env, cutover.Seal), run, &cobra.Command{
 		Short: "Shut clients that use the table out of states",
 		Long: `Replace each state's digest with a permanent lock in the table. A client that
 uses the table then stops, and is told to move to use_lockfile.`,
@@ -49,8 +51,8 @@ uses the table then stops, and is told to move to use_lockfile.`,
 	})
 }
 
-func newUnsealCommand(env *cli.Env) *cobra.Command {
-	return changeCommand(newChangeOptions(env, cutover.Unseal), &cobra.Command{
+func newUnsealCommand(env *cli.Env, run changeFunc) *cobra.Command {
+	return changeCommand(newChangeOptions(env, cutover.Unseal), run, &cobra.Command{
 		Short: "Let clients that use the table back in",
 		Long: `Give each sealed state a right digest, and remove its seal. Put dynamodb_table
 back into every backend first.`,
@@ -63,11 +65,11 @@ func newChangeOptions(env *cli.Env, verb cutover.Verb) *changeOptions {
 }
 
 // changeCommand completes cmd with what repair, seal and unseal have in common.
-func changeCommand(o *changeOptions, cmd *cobra.Command) *cobra.Command {
+func changeCommand(o *changeOptions, run changeFunc, cmd *cobra.Command) *cobra.Command {
 	cmd.Use, cmd.Long = string(o.change.Verb)+" [PREFIX | TARGET]", cmd.Long+changeHelp
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		o.args = args
-		return runChange(cmd.Context(), o)
+		return run(cmd.Context(), o)
 	}
 	o.addScopeFlags(cmd)
 	o.addConsentFlags(cmd)
@@ -108,7 +110,7 @@ func changeStates(ctx context.Context, o *changeOptions, m *migration) error {
 		leftOutErr = m.reportLeftOut()
 	}
 	err = cmp.Or(changeError(verb, plan, o.dryRun, applyErr), leftOutErr, printErr)
-	if verb == cutover.Seal && err == nil && countOutcomes(plan)[fleet.Changed] > 0 {
+	if verb == cutover.Seal && err == nil && !m.isIncomplete() && countOutcomes(plan)[fleet.Changed] > 0 {
 		m.adviseAfterSeal()
 	}
 	return err

@@ -3,6 +3,7 @@ package migrate
 import (
 	"cmp"
 	"context"
+	"errors"
 	"maps"
 	"slices"
 	"strings"
@@ -11,12 +12,11 @@ import (
 	"github.com/statelock/statelock/cmd/lockctl/internal/target"
 	"github.com/statelock/statelock/internal/migration/fleet"
 	"github.com/statelock/statelock/internal/tf/scan"
-	"github.com/statelock/statelock/internal/tf/tfdir"
 )
 
 // repositoryFor returns what is declared under --config. If the target is a directory, its own backend is included.
 func repositoryFor(ctx context.Context, o *options, t *target.Target, p purpose) (*fleet.Repository, error) {
-	declarations, problems, err := scanConfig(ctx, o)
+	declarations, problems, err := scanConfig(ctx, o, p != toChange)
 	if err != nil {
 		return nil, err
 	}
@@ -34,10 +34,10 @@ func repositoryFor(ctx context.Context, o *options, t *target.Target, p purpose)
 	}
 	if o.config == "" && p == toAdvise && own.DynamoDBTable != "" {
 		// Only a scan tells which file has the table's line, and which of the directory's other states share it.
-		found, _, _ := tfdir.Scan(ctx, t.Dir, tfdir.ScanOptions{Shallow: true}) // Without it, the advice names the directory.
-		for _, d := range found {
-			if d := scan.Declaration(d); isOwn(d) {
-				own.TableAt, own.LockfileAt = d.TableAt, d.LockfileAt
+		found, _ := scan.Scan(ctx, []string{t.Dir}, scan.Options{Exclude: []string{"*"}}) // Without it, the advice names the directory.
+		for _, d := range found.Declarations {
+			if isOwn(d) {
+				own.TableAt, own.LockfileAt, own.Varies = d.TableAt, d.LockfileAt, d.Varies
 			} else if d.Writes() && (d.Bucket != own.Bucket || d.Key != own.Key) {
 				declarations = append(declarations, d)
 			}
@@ -59,7 +59,7 @@ func ownDeclaration(ctx context.Context, o *options, t *target.Target) (own scan
 		}
 	}
 	own = scan.Declaration{
-		Kind: tfdir.KindBackend, Dir: t.Dir, File: t.Dir, Bucket: t.Config.Bucket, Key: t.Config.Key, WorkspaceKeyPrefix: t.Layout().Prefix,
+		Kind: scan.KindBackend, Dir: t.Dir, File: t.Dir, Bucket: t.Config.Bucket, Key: t.Config.Key, WorkspaceKeyPrefix: t.Layout().Prefix,
 		DynamoDBTable: t.Config.DynamoDBTable, UseLockfile: t.Config.UseLockfile,
 	}
 	if own.File == "." {
@@ -68,24 +68,25 @@ func ownDeclaration(ctx context.Context, o *options, t *target.Target) (own scan
 	return own, nil
 }
 
-// scanConfig returns the declarations under --config. It warns of those that it cannot
+// scanConfig returns the declarations under --config. It prints those that it cannot
 // resolve, since they may use the table.
-func scanConfig(ctx context.Context, o *options) ([]scan.Declaration, []tfdir.Problem, error) {
+func scanConfig(ctx context.Context, o *options, withReaders bool) ([]scan.Declaration, []scan.Problem, error) {
 	if o.config == "" {
 		return nil, nil, nil
 	}
-	declarations, problems, err := o.Scan(ctx, []string{o.config}, o.tree)
+	found, err := o.Scan(ctx, []string{o.config}, o.tree, withReaders)
 	if err != nil {
 		return nil, nil, err
 	}
-	o.SayUnresolved(problems)
-	if len(problems) > 0 {
-		o.Console.Warn("--config has " + console.Count(len(problems), "problem") + ", so some declarations may be missing")
-	} else if len(declarations) == 0 {
+	o.SayProblems(found.Problems, "unresolved")
+	if len(found.Problems)+len(found.Declarations) == 0 {
 		o.Console.Warn("no S3 backend or terraform_remote_state is declared under " + o.config)
 	}
-	return declarations, problems, nil
+	return found.Declarations, found.Problems, nil
 }
+
+// errUnresolvedConfig is the reason not to trust what --config shows.
+var errUnresolvedConfig = errors.New("part of --config could not be resolved, and may use the table or have other states")
 
 func noteOtherBuckets(c *console.Console, declarations []scan.Declaration, bucket string) {
 	count, others := 0, map[string]bool{}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
 	"slices"
 	"time"
@@ -16,7 +17,6 @@ import (
 	"github.com/statelock/statelock/internal/migration/fleet"
 	"github.com/statelock/statelock/internal/store/ddbstore"
 	"github.com/statelock/statelock/internal/tf/scan"
-	"github.com/statelock/statelock/internal/tf/tfdir"
 )
 
 const defaultDropWait = 5 * time.Minute
@@ -26,19 +26,19 @@ type dropOptions struct {
 	wait time.Duration
 }
 
-func newDropCommand(env *cli.Env) *cobra.Command {
+func newDropCommand(env *cli.Env, run func(context.Context, *dropOptions) error) *cobra.Command {
 	o := &dropOptions{options: options{Env: env}, wait: defaultDropWait}
 	cmd := cli.WithTarget(&cobra.Command{
 		Use:   "drop-table [PREFIX | TARGET]",
 		Short: "Drop the lock table, once it holds nothing but seals",
 		Long: `Drop the lock table, and wait until it is gone. It refuses while the table has a
-lock or an unsealed digest, of any bucket. A target only says which table it is
-and how to reach it: the whole table goes.`,
+lock or an unsealed digest, of any bucket, or part of --config is unresolved.
+A target only says which table it is and how to reach it: the whole table goes.`,
 		Example: `  lockctl migrate drop-table --table locks --config . --dry-run
   lockctl migrate drop-table --table locks --yes`,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			o.args = args
-			return runDrop(cmd.Context(), o)
+			return run(cmd.Context(), o)
 		},
 	})
 	o.addConfigFlag(cmd)
@@ -67,9 +67,11 @@ func runDrop(ctx context.Context, o *dropOptions) error {
 	}
 	defer done()
 	table := store.Name()
-	declarations, _, err := scanConfig(ctx, &o.options)
+	declarations, problems, err := scanConfig(ctx, &o.options, true)
 	if err != nil {
 		return err
+	} else if len(problems) > 0 {
+		return fmt.Errorf("table %s was not dropped: %w", table, errUnresolvedConfig)
 	}
 	progress := o.Console.Progress("Items scanned", 0)
 	drop, err := fleet.PlanDrop(ctx, store, progress.Add)
@@ -85,7 +87,7 @@ func runDrop(ctx context.Context, o *dropOptions) error {
 	}
 	slices.Sort(users)
 	saySome(o.Console.Warn, slices.Compact(users), "migrate status --config shows them all")
-	if slices.ContainsFunc(declarations, func(d scan.Declaration) bool { return d.Kind == tfdir.KindTerragrunt }) {
+	if slices.ContainsFunc(declarations, func(d scan.Declaration) bool { return d.Kind == scan.KindTerragrunt }) {
 		o.Console.Warn("Terragrunt can create a missing table, so an old checkout could bring " + table + " back with no seals " +
 			"and apply beside a new one; first deny dynamodb:CreateTable on it, or keep the table")
 	}

@@ -13,12 +13,12 @@ import (
 	"github.com/statelock/statelock/internal/migration/fleet"
 )
 
-func newEditCommand(env *cli.Env) *cobra.Command {
+func newEditCommand(env *cli.Env, run func(context.Context, *options) error) *cobra.Command {
 	o := &options{Env: env}
 	cmd := &cobra.Command{
 		Use:   "edit -r DIR",
 		Short: "Make the edits to the backends that are safe now",
-		Long: `Add use_lockfile = true where there is only the table, and remove the table once
+		Long: `Add use_lockfile = true to each backend that lacks it, and remove the table once
 every state that its line serves is sealed. It shows a diff and asks. It lists
 the edits that it cannot make, and then exits 1. It never writes to a store.`,
 		Example: `  lockctl migrate edit -r . --dry-run
@@ -29,7 +29,7 @@ the edits that it cannot make, and then exits 1. It never writes to a store.`,
 			}
 			return nil
 		},
-		RunE: func(cmd *cobra.Command, _ []string) error { return runEdit(cmd.Context(), o) },
+		RunE: func(cmd *cobra.Command, _ []string) error { return run(cmd.Context(), o) },
 	}
 	cli.AddRecursiveFlag(cmd, &o.tree)
 	cli.AddScanFlags(cmd, &o.tree)

@@ -2,13 +2,15 @@ package migrate
 
 import (
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
 
 	"github.com/statelock/statelock/cmd/lockctl/internal/console"
 	"github.com/statelock/statelock/internal/migration/fleet"
 	"github.com/statelock/statelock/internal/text"
 	"github.com/statelock/statelock/internal/tf/edit"
-	"github.com/statelock/statelock/internal/tf/tfdir"
+	"github.com/statelock/statelock/internal/tf/eval"
 )
 
 // An editResult is one element of edit's JSON.
@@ -54,17 +56,29 @@ func printEdits(c *console.Console, edits []*fleet.Edit) error {
 // summariseEdits lists what was not edited, counts what was, and gives the next step.
 func (m *migration) summariseEdits(edits []*fleet.Edit) {
 	var waiting, undone []string
-	made := map[edit.Kind]int{}
+	scriptWaits := 0
+	made, inScript := map[edit.Kind]int{}, map[edit.Kind]int{}
 	for _, e := range edits {
-		place := tfdir.Place{File: e.File, Line: e.Line}.String()
-		switch e.Outcome {
-		case fleet.NotYet:
+		place := eval.Place{File: e.File, Line: e.Line}.String()
+		switch {
+		case e.InScript && e.Outcome == fleet.ByHand:
+			inScript[e.Kind]++
+		case e.InScript:
+			scriptWaits++
+		case e.Outcome == fleet.NotYet:
 			waiting = append(waiting, place+": not yet safe to "+editWords[e.Kind]+": "+e.Reason)
-		case fleet.ByHand, fleet.Failed:
+		case e.Outcome == fleet.ByHand || e.Outcome == fleet.Failed:
 			undone = append(undone, place+": cannot "+editWords[e.Kind]+": "+e.Reason)
 		default:
 			made[e.Kind]++
 		}
+	}
+	for _, kind := range slices.Sorted(maps.Keys(inScript)) {
+		undone = append(undone, fmt.Sprintf("the script that calls init must %s for %s of %s; change it there, and print the file again",
+			editWords[kind], console.Count(inScript[kind], "line"), m.tree.Stacks))
+	}
+	if scriptWaits > 0 {
+		waiting = append(waiting, "not yet safe to remove dynamodb_table for "+console.Count(scriptWaits, "line")+" of "+m.tree.Stacks+"; --json says why")
 	}
 	c := m.Console
 	saySome(c.Say, waiting, "--json has them all")
@@ -73,7 +87,7 @@ func (m *migration) summariseEdits(edits []*fleet.Edit) {
 		console.Count(made[edit.AddLockfile], "place"), console.Count(made[edit.RemoveTable], "place"))
 	switch {
 	case len(edits) == 0 && !m.isIncomplete():
-		c.Say("nothing under " + m.tree.Roots() + " names a table, so there is nothing to edit")
+		c.Say("every backend under " + m.tree.Roots() + " has only the lockfile, so there is nothing to edit")
 	case len(made) == 0:
 		c.Say("no file was changed")
 	case m.dryRun:

@@ -36,7 +36,7 @@ clients apply at once:
 
 "migrate status" says where each state stands. The commands take a repository
 with -r, or else a prefix, one state, or a directory with all its workspaces.
-They need the table in every mode.`,
+Those that change states need the table in every mode.`,
 		Example: `  lockctl migrate status -r .
   lockctl migrate edit -r . --dry-run
   lockctl migrate seal -r .
@@ -51,7 +51,8 @@ They need the table in every mode.`,
 		},
 		Run: func(*cobra.Command, []string) {},
 	}
-	cmd.AddCommand(newStatusCommand(env), newEditCommand(env), newRepairCommand(env), newSealCommand(env), newUnsealCommand(env), newDropCommand(env))
+	cmd.AddCommand(newStatusCommand(env, runStatus), newEditCommand(env, runEdit),
+		newRepairCommand(env, runChange), newSealCommand(env, runChange), newUnsealCommand(env, runChange), newDropCommand(env, runDrop))
 	return cmd
 }
 

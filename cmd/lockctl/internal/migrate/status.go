@@ -10,7 +10,7 @@ import (
 	"github.com/statelock/statelock/cmd/lockctl/internal/console"
 )
 
-func newStatusCommand(env *cli.Env) *cobra.Command {
+func newStatusCommand(env *cli.Env, run func(context.Context, *options) error) *cobra.Command {
 	o := &options{Env: env}
 	cmd := cli.WithTarget(&cobra.Command{
 		Use:   "status [PREFIX | TARGET]",
@@ -24,7 +24,7 @@ before its state was sealed.`,
   lockctl migrate status stacks/network --json`,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			o.args = args
-			return runStatus(cmd.Context(), o)
+			return run(cmd.Context(), o)
 		},
 	})
 	o.addScopeFlags(cmd)

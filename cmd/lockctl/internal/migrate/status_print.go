@@ -12,7 +12,7 @@ import (
 	"github.com/statelock/statelock/internal/migration/cutover"
 	"github.com/statelock/statelock/internal/migration/fleet"
 	"github.com/statelock/statelock/internal/protocol"
-	"github.com/statelock/statelock/internal/tf/tfdir"
+	"github.com/statelock/statelock/internal/tf/scan"
 	"github.com/statelock/statelock/lock"
 )
 
@@ -37,7 +37,7 @@ type stateStatus struct {
 }
 
 type declarationStatus struct {
-	Kind  tfdir.Kind    `json:"kind"`
+	Kind  scan.Kind     `json:"kind"`
 	File  string        `json:"file"`
 	Line  int           `json:"line,omitempty"`
 	Mode  protocol.Mode `json:"mode"`

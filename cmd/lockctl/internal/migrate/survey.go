@@ -3,6 +3,7 @@ package migrate
 import (
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
 	"slices"
 
@@ -46,7 +47,7 @@ const (
 	toEdit
 )
 
-// survey finds the states. It uses both stores, whatever the mode. The caller closes the result.
+// survey finds the states. The caller closes the result.
 func survey(ctx context.Context, o *options, p purpose) (*migration, error) {
 	m := &migration{options: o}
 	if o.tree.Given() {
@@ -56,7 +57,7 @@ func survey(ctx context.Context, o *options, p purpose) (*migration, error) {
 	if err != nil {
 		return nil, err
 	}
-	b, err := t.OpenIn(ctx, protocol.ModeDual, o.Console.Logger(slog.LevelInfo))
+	b, err := m.open(ctx, t, p)
 	if err != nil {
 		return nil, err
 	}
@@ -71,7 +72,7 @@ func survey(ctx context.Context, o *options, p purpose) (*migration, error) {
 	}
 	if err != nil {
 		b.Close()
-		return nil, explainNoTable(err, b.Table().Name())
+		return nil, explainNoTable(err, t.Config.DynamoDBTable)
 	}
 	if only.Ignored > 0 {
 		o.Console.Say("ignored " + console.Count(only.Ignored, "object") + " with no .tfstate ending, digest, lock, seal or declaration")
@@ -98,7 +99,7 @@ func (m *migration) surveyTree(ctx context.Context, p purpose) (err error) {
 	progress := m.Console.Progress("Keys scanned", 0)
 	m.failures = m.EachTarget(ctx, m.recursive, func(i int, t *target.Target) (err error) {
 		if p != toEdit || t.Config.DynamoDBTable != "" {
-			parts[i], err = m.surveyPart(ctx, t, progress.Add)
+			parts[i], err = m.surveyPart(ctx, t, p, progress.Add)
 		}
 		return err
 	})
@@ -115,12 +116,21 @@ func (m *migration) surveyTree(ctx context.Context, p purpose) (err error) {
 	return context.Cause(ctx)
 }
 
+// open uses both stores, whatever the mode. Backends that name no table can still be reported on.
+func (m *migration) open(ctx context.Context, t *target.Target, p purpose) (*engine.Backend, error) {
+	mode := protocol.ModeDual
+	if p == toAdvise && t.Dir != "" && t.Config.DynamoDBTable == "" {
+		mode = protocol.ModeS3
+	}
+	return t.OpenIn(ctx, mode, m.Console.Logger(slog.LevelInfo))
+}
+
 func (m *migration) hasTable(name string) bool {
 	return slices.ContainsFunc(m.parts, func(p *part) bool { return p.Table() == name })
 }
 
-func (m *migration) surveyPart(ctx context.Context, t *target.Target, scanned func(n int)) (*part, error) {
-	b, err := t.OpenIn(ctx, protocol.ModeDual, m.Console.Logger(slog.LevelInfo))
+func (m *migration) surveyPart(ctx context.Context, t *target.Target, p purpose, scanned func(n int)) (*part, error) {
+	b, err := m.open(ctx, t, p)
 	if err != nil {
 		return nil, err
 	}
@@ -134,7 +144,7 @@ func (m *migration) surveyPart(ctx context.Context, t *target.Target, scanned fu
 		f, err = fleet.Survey(ctx, b, within, m.repository, scanned)
 	}
 	if err != nil {
-		return nil, explainNoTable(err, b.Table().Name())
+		return nil, explainNoTable(err, t.Config.DynamoDBTable)
 	}
 	return &part{Fleet: f, target: t, backend: b}, nil
 }
@@ -162,18 +172,21 @@ func (m *migration) fail(ctx context.Context, p *part, err error) error {
 	return nil
 }
 
-// isIncomplete reports whether -r has left out any part of the tree.
+// isIncomplete reports whether any part of -r or --config was left out.
 func (m *migration) isIncomplete() bool {
-	return m.recursive != nil && (len(m.recursive.Unresolved) > 0 || errors.Join(m.failures...) != nil)
+	return m.repository.HasUnresolved() || m.recursive != nil && (len(m.recursive.Unresolved) > 0 || errors.Join(m.failures...) != nil)
 }
 
-// finish returns the command's error. What -r has left out comes before err, which is then only printed.
+// finish returns the command's error. What was left out comes before err, which is then only printed.
 func (m *migration) finish(ctx context.Context, err error) error {
 	if !m.isIncomplete() || ctx.Err() != nil {
 		return err
 	}
 	if err != nil {
 		m.Console.Say(err.Error())
+	}
+	if m.recursive == nil {
+		return fmt.Errorf("the result is incomplete: %w", errUnresolvedConfig)
 	}
 	return m.TreeError(ctx, m.recursive, m.failures)
 }

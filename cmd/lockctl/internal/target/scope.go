@@ -7,7 +7,6 @@ import (
 
 	"github.com/statelock/statelock/internal/ops/scope"
 	"github.com/statelock/statelock/internal/tf/scan"
-	"github.com/statelock/statelock/internal/tf/tfdir"
 	"github.com/statelock/statelock/lock"
 )
 
@@ -22,7 +21,7 @@ func (t *Target) Scope() scope.Scope {
 	case t.Dir == "" || t.flags.Workspace != "":
 		return scope.Scope{Prefixes: []string{t.Key}, Contains: func(key string) bool { return key == t.Key }, Only: t.Key}
 	}
-	states := scope.Of([]scan.Declaration{{Kind: tfdir.KindBackend, Key: t.Config.Key, WorkspaceKeyPrefix: t.Layout().Prefix}}, "")
+	states := scope.Of([]scan.Declaration{{Kind: scan.KindBackend, Key: t.Config.Key, WorkspaceKeyPrefix: t.Layout().Prefix}}, "")
 	states.Declaring = nil // That declaration is no more than a layout.
 	return states
 }

@@ -2,14 +2,15 @@ package target
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 	"strings"
 
 	"github.com/statelock/statelock/internal/ops/scope"
 	"github.com/statelock/statelock/internal/protocol"
 	"github.com/statelock/statelock/internal/state"
+	"github.com/statelock/statelock/internal/text"
 	"github.com/statelock/statelock/internal/tf/scan"
-	"github.com/statelock/statelock/internal/tf/tfdir"
 )
 
 // TreeFlags are the command-line flags that say how to find the states of a repository.
@@ -18,6 +19,7 @@ type TreeFlags struct {
 	Dirs         []string
 	BackendFiles []string
 	Stacks       string
+	Exclude      []string
 }
 
 // Given reports whether there is a -r.
@@ -34,6 +36,9 @@ func (f TreeFlags) Words() (words []string) {
 	for _, glob := range f.BackendFiles {
 		words = append(words, "--backend-files", glob)
 	}
+	for _, glob := range f.Exclude {
+		words = append(words, "--exclude", glob)
+	}
 	if f.Stacks != "" {
 		words = append(words, "--stacks", f.Stacks)
 	}
@@ -45,14 +50,14 @@ type Tree struct {
 	Flags TreeFlags
 	// Declarations has the backends and the readers.
 	Declarations []scan.Declaration
-	// Unresolved has the declarations that no Target covers.
-	Unresolved []tfdir.Problem
+	// Unresolved has the declarations that no Target covers, or covers for only one run.
+	Unresolved []scan.Problem
 	// Targets has one for each bucket, table and set of credentials, ordered by bucket.
 	Targets []*Target
 }
 
 // NewTree applies the flags to what a scan has found. It sends no request.
-func NewTree(treeFlags TreeFlags, flags Flags, declarations []scan.Declaration, problems []tfdir.Problem) (*Tree, error) {
+func NewTree(treeFlags TreeFlags, flags Flags, declarations []scan.Declaration, problems []scan.Problem) (*Tree, error) {
 	if _, err := state.NewLayout("key", nil).StateKey(cmp.Or(flags.Workspace, state.DefaultWorkspace)); err != nil {
 		return nil, UsageError{err}
 	}
@@ -127,8 +132,26 @@ func (t *Target) BackendCommand(subcommand string, d scan.Declaration) string {
 	if d.DynamoDBTable != "" {
 		one.flags.Table = "" // For one directory, it would replace the declared table.
 	}
-	if d.BackendConfig != nil {
-		one.flags.BackendConfig = slices.Concat(*d.BackendConfig, t.flags.BackendConfig)
+	given := cmp.Or(d.Given, &scan.Given{})
+	one.flags.BackendConfig = slices.Concat(given.BackendConfig, t.flags.BackendConfig)
+	if given.IsWhole { // The directory has no backend to read.
+		one.Dir, one.Config.Bucket, one.Key, one.flags.Table = "", d.Bucket, d.Key, cmp.Or(d.DynamoDBTable, t.flags.Table)
 	}
-	return one.Command(subcommand)
+	return envCommand(given.Env) + one.Command(subcommand)
+}
+
+// envCommand returns the words that give a command these variables, or "".
+func envCommand(env map[string]*string) string {
+	if len(env) == 0 {
+		return ""
+	}
+	words := []string{"env"}
+	for _, name := range slices.Sorted(maps.Keys(env)) {
+		if env[name] == nil {
+			words = slices.Insert(words, 1, "-u", name)
+		} else {
+			words = append(words, text.HideArgument(name+"="+*env[name]))
+		}
+	}
+	return text.Command(words...) + " "
 }
