@@ -39,7 +39,7 @@ use_race_detector() {
 }
 
 install_tools() {
-  if ! "${as_released[@]}" scripts/install-tools.sh "$@" && [ -n "${CI:-}" ]; then
+  if ! scripts/install-tools.sh "$@" && [ -n "${CI:-}" ]; then
     echo "CI is set, so a program that could not be installed fails the run." >&2
     exit 1
   fi
@@ -48,7 +48,7 @@ install_tools() {
 # With -short, a test skips if it needs a pinned program or a build of lockctl.
 # Most suites under test have no other tests, so they are not even linked.
 stage_quick() {
-  local packages=(./lock/... ./backend/... ./internal/... ./cmd/... ./examples/... ./test/imports ./test/sim)
+  local packages=(./lock/... ./backend/... ./internal/... ./cmd/... ./examples/... ./api ./test/docs ./test/imports ./test/sim)
   run "${as_released[@]}" go test -short "${test_flags[@]}" "${packages[@]}"
 }
 

@@ -19,7 +19,6 @@ provider_local="terraform-provider-local=2.9.0"
 provider_aws="terraform-provider-aws=6.46.0"
 release="goreleaser=2.11.2 shellcheck=0.11.0"
 lint="golangci-lint=2.12.2 actionlint=1.7.12 docker-compose=5.5.1"
-apidiff=golang.org/x/exp/cmd/apidiff@v0.0.0-20261211212107-2c960c75c82f
 
 from_conda_forge() {
   local installer
@@ -53,10 +52,6 @@ EOF
   chmod +x "$1/bin/dynalite"
 }
 
-from_go() {
-  GOBIN=$1/bin go install "$2"
-}
-
 status=0
 
 # install_group NAME FUNCTION PINS fills .tools/NAME, unless it has these pins already.
@@ -84,7 +79,6 @@ install_group provider-local from_conda_forge "$provider_local"
 install_group moto from_conda_forge "$moto"
 install_group release from_conda_forge "$release"
 install_group lint from_conda_forge "$lint"
-install_group go from_go "$apidiff"
 if [ "${1:-}" = long ]; then
   install_group provider-aws from_conda_forge "$provider_aws"
 fi

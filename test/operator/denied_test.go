@@ -17,6 +17,9 @@ func TestDoctorFailsOnAPermissionThatLocksNeed(t *testing.T) {
 		"dynamodb:GetItem": "dynamodb.get", "dynamodb:PutItem": "dynamodb.put", "dynamodb:DeleteItem": "dynamodb.delete",
 	} {
 		t.Run(action, func(t *testing.T) {
+			if action != "s3:DeleteObject" && action != "dynamodb:GetItem" {
+				testbed.OnlyLong(t)
+			}
 			t.Parallel()
 			b := newSandbox(t, clients.Table)
 			if strings.HasPrefix(action, "s3:") {

@@ -149,6 +149,9 @@ func TestDoctorFailsATableWithAnotherSchema(t *testing.T) {
 	t.Parallel()
 	for name, keys := range wrongSchemas {
 		t.Run(name, func(t *testing.T) {
+			if name != "another name" {
+				testbed.OnlyLong(t)
+			}
 			t.Parallel()
 			b := newSandbox(t, clients.Table)
 			b.useTableKeyed(keys)

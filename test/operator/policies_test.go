@@ -146,6 +146,7 @@ func TestEachModesPoliciesSufficeForItsStateAndNoOther(t *testing.T) {
 }
 
 func TestTheLockfilePoliciesHaveNoActionOnObjectsToSpare(t *testing.T) {
+	testbed.OnlyLong(t)
 	t.Parallel()
 	for i, s := range (&sandbox{t, clients.Sandbox{TB: t}}).policies("State", "Lockfile").Statement {
 		for _, spared := range s.Action {

@@ -98,6 +98,9 @@ func TestStoresWithQuirksWorkWithNoFlagAndDoctorNamesThem(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			sandboxWith(t, q).wantStatesToWork()
+			if name != "bare ETags" && !testbed.Long {
+				return
+			}
 			b := sandboxWith(t, q)
 			r := b.doctor(0, key)
 			testbed.WantText(b, r.check("s3.habits").Detail, q.named)

@@ -52,7 +52,7 @@ func changesBucket(r faultproxy.Request) bool {
 
 func TestSetupMakesADirectoryReadyForTerraformAndIsSafeToRepeat(t *testing.T) {
 	t.Parallel()
-	for _, mode := range clients.Modes {
+	for _, mode := range sampledModes() {
 		t.Run(string(mode), func(t *testing.T) {
 			t.Parallel()
 			b := emptySandbox(t, testbed.Shared(t), mode)

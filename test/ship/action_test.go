@@ -92,7 +92,7 @@ func (j *job) setUpTerraform() {
 
 func isInstalledByTheAction(t *testing.T, s snapshot) {
 	b := clients.NewSandbox(t, clients.Lockfile)
-	b.Route.S3 = b.Route.S3.Via(strings.Replace(b.Route.S3.Endpoint, "127.0.0.1", "LOCALHOST", 1)) // So that a fence can stand.
+	behindFence(&b)
 	c := b.Client(tools.Terraform, key)
 	c.WriteFile(t, "look.tf", `resource "terraform_data" "look" {
   provisioner "local-exec" { command = "lockctl show > lock.txt" }
@@ -102,12 +102,12 @@ func isInstalledByTheAction(t *testing.T, s snapshot) {
 	with := map[string]string{"shims": "true", "releases-url": serveRelease(t, filepath.Join(s.repo, "dist"))}
 	testbed.WantText(t, clients.WantExit(t, 0, j.use(s.repo, tag, with)).Stdout, "Installed lockctl version "+s.version)
 
-	clients.WantExit(t, 0, j.step("terraform init -input=false"))
-	clients.WantExit(t, 0, j.step("terraform plan -detailed-exitcode -out=plan.tfplan"))
+	j.want(0, "terraform init -input=false")
+	j.want(0, "terraform plan -detailed-exitcode -out=plan.tfplan")
 	if outputs := readFile(t, j.file("output")); !strings.HasSuffix(outputs, "exitcode=2\n") {
 		t.Errorf("the step's last output is not the plan's exit code: %q", outputs)
 	}
-	clients.WantExit(t, 0, j.step("terraform apply plan.tfplan"))
+	j.want(0, "terraform apply plan.tfplan")
 	testbed.WantText(t, readFile(t, c.Dir, "lock.txt"), "https://github.example/acme/infra/actions/runs/42", "Lease")
 	testbed.Equal(t, "the output", j.step("terraform output -raw value").Stdout, "initial")
 	testbed.Equal(t, "the lockfile", b.Object(key+".tflock"), "")

@@ -32,6 +32,7 @@ const (
 	Actionlint   Program = "lint/bin/actionlint"
 	Compose      Program = "lint/bin/docker-compose"
 	GoReleaser   Program = "release/bin/goreleaser"
+	ShellCheck   Program = "release/bin/shellcheck"
 )
 
 // Directories for "init -plugin-dir". OpenTofu finds a provider there only by its
