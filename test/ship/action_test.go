@@ -26,8 +26,8 @@ type job struct {
 }
 
 func newJob(t *testing.T, dir string, env []string) *job {
-	j := &job{T: t, dir: dir, temporary: t.TempDir()}
-	j.env = append(env, "RUNNER_TEMP="+j.temporary, "GITHUB_PATH="+j.file("path"), "GITHUB_OUTPUT="+j.file("output"), "GITHUB_ACTIONS=true",
+	j := &job{T: t, dir: dir, temporary: t.TempDir(), env: env}
+	j.env = append(j.env, "RUNNER_TEMP="+j.temporary, "GITHUB_PATH="+j.file("path"), "GITHUB_OUTPUT="+j.file("output"), "GITHUB_ACTIONS=true",
 		"GITHUB_SERVER_URL=https://github.example", "GITHUB_REPOSITORY=acme/infra", "GITHUB_RUN_ID=42")
 	writeFile(t, j.file("path"), "")
 	return j
