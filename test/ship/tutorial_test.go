@@ -13,8 +13,8 @@ import (
 	"github.com/statelock/statelock/internal/testbed/clients"
 )
 
-// changing matches what differs from run to run: IDs, times, sizes, users, and the padding beside them.
-var changing = regexp.MustCompile(`\S+@\S+|[0-9a-f-]{36}|\S*errored\.\d\S+|\d{4}-\d\d-\d\d \d\d:\d\d(:\d\d)?( \S*[A-Z]{3})?|\b\d+(\.\d+)? ?(s|ms|B|KiB)\b`)
+// changing matches what differs from run to run: users, IDs, dates and times.
+var changing = regexp.MustCompile(`\S+@\S+|[0-9a-f-]{36}|\d{4}-\d\d-\d\d|\d\d:\d\d:\d\d`)
 
 func stable(text string) string {
 	return strings.Join(strings.Fields(changing.ReplaceAllString(text, "*")), " ")
@@ -49,7 +49,6 @@ func TestGettingStartedPrintsWhatThePageShows(t *testing.T) {
 	cmd := exec.Command("bash", "-c", "exec 2>&1\n"+strings.NewReplacer(":9000", port, "statelock-test-secret", server.SecretKey).Replace(script))
 	cmd.Dir, cmd.Env = t.TempDir(), append(testbed.Env(), "HOME="+t.TempDir(), "PATH="+programs(t)+":"+os.Getenv("PATH"))
 	output := clients.WantExit(t, 0, clients.Run(t, cmd)).Stdout
-	t.Log(output)
 	printed := strings.Split(output, separator)
 	testbed.Equal(t, "the number of commands that ran", len(printed), len(shown))
 	for i, lines := range shown {
