@@ -43,7 +43,7 @@ type Backend struct{ backendCore }
 
 type backendCore = handle.Of[*engine.Backend]
 
-func (b *Backend) inner() *engine.Backend { return handle.Unwrap(b) }
+func (b *Backend) inner() *engine.Backend { return handle.Unwrap(&b.backendCore) }
 
 // errNoKey is for a call that names a workspace, on a Backend that has no state.
 var errNoKey = refuse(true, "this Backend is a whole bucket's; choose a state with WithKey")

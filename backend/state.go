@@ -17,8 +17,8 @@ type State struct{ stateCore }
 
 type stateCore = handle.Of[*engine.State]
 
-func (s *State) hold() *protocol.Hold    { return handle.Unwrap(s).Hold }
-func (s *State) session() *state.Session { return handle.Unwrap(s).Session }
+func (s *State) hold() *protocol.Hold    { return handle.Unwrap(&s.stateCore).Hold }
+func (s *State) session() *state.Session { return handle.Unwrap(&s.stateCore).Session }
 
 var _ lock.Hold = (*State)(nil)
 

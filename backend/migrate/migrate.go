@@ -46,7 +46,7 @@ func New(lockfile *s3lock.Locker, table *ddblock.Locker) (*Locker, error) {
 	return handle.Wrap[Locker](cutover.New(dual, inBucket, inTable)), nil
 }
 
-func (l *Locker) protocol() *protocol.Locker { return handle.Unwrap(l).Locker() }
+func (l *Locker) protocol() *protocol.Locker { return handle.Unwrap(&l.core).Locker() }
 
 // Lock implements [lock.Locker].
 func (l *Locker) Lock(ctx context.Context, key string, req lock.Request) (lock.Hold, error) {

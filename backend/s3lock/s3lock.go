@@ -67,7 +67,7 @@ func New(client *s3.Client, cfg Config) (*Locker, error) {
 	})), nil
 }
 
-func (l *Locker) protocol() *protocol.Locker { return handle.Unwrap(l).Protocol }
+func (l *Locker) protocol() *protocol.Locker { return handle.Unwrap(&l.core).Protocol }
 
 // Lock implements [lock.Locker].
 func (l *Locker) Lock(ctx context.Context, key string, req lock.Request) (lock.Hold, error) {

@@ -4,9 +4,9 @@
 package handle
 
 // Of holds the value behind a public type.
-type Of[Inner any] struct{ inner Inner }
+type Of[Inner any] struct{ inner Inner } //nolint:unused // The linter does not follow generic methods.
 
-func (h *Of[Inner]) slot() *Inner { return &h.inner }
+func (h *Of[Inner]) slot() *Inner { return &h.inner } //nolint:unused // As above.
 
 // Wrap returns a new Public around inner, as in Wrap[backend.Backend](b).
 func Wrap[Public, Inner any, Pointer interface {
