@@ -23,6 +23,7 @@ func (c Config) newEngine(awsCfg aws.Config, closeIdle func()) (*engine.Backend,
 		Layout: state.NewLayout(c.Key, c.WorkspaceKeyPrefix),
 		Bucket: bucket, Lockfiles: bucket.Lockfiles(), Queues: bucket.Queues(), Objects: bucket.States(), Versions: bucket,
 		Retry: bucket.Retry(), Logger: c.Logger, Observer: c.Observer, Close: closeIdle,
+		OwnProxies: c.HTTPProxy+c.HTTPSProxy+c.NoProxy != "" || c.DisableHTTPProxy || c.DisableHTTPSProxy,
 	}
 	if c.DynamoDBTable != "" {
 		if opts.Table, err = ddbstore.New(c.dynamoDBClient(awsCfg), c.DynamoDBTable, opts.Retry); err != nil {

@@ -2,10 +2,13 @@
 package examples_test
 
 import (
+	"log"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/statelock/statelock/internal/testbed"
@@ -16,26 +19,45 @@ import (
 // buildEnv is taken before testbed.Main removes the proxy settings that go build may need.
 var buildEnv = os.Environ()
 
-func TestMain(m *testing.M) { os.Exit(testbed.Main(m)) }
+func TestMain(m *testing.M) {
+	var err error
+	if programs, err = os.MkdirTemp("", "examples"); err != nil {
+		log.Fatal(err)
+	}
+	code := testbed.Main(m)
+	_ = os.RemoveAll(programs)
+	os.Exit(code)
+}
+
+// programs is the directory into which buildAll puts every example.
+var programs string
+
+var buildAll = sync.OnceValues(func() ([]byte, error) {
+	cmd := exec.Command("go", "build", "-buildvcs=false", "-o", programs+string(filepath.Separator), "./...")
+	cmd.Env = buildEnv
+	return cmd.CombinedOutput()
+})
 
 func build(t *testing.T, name string) string {
 	t.Helper()
+	testbed.Shared(t) // It skips a short run.
 	// go test runs a test again only when a file that it opened has changed.
 	for _, source := range []string{name, "../backend", "../internal", "../lock", "../go.mod"} {
-		if err := filepath.WalkDir(source, func(_ string, _ os.DirEntry, err error) error { return err }); err != nil {
-			t.Fatal(err)
-		}
+		testbed.Must(t, filepath.WalkDir(source, func(_ string, _ os.DirEntry, err error) error { return err }))
 	}
-	path := filepath.Join(t.TempDir(), name+".exe")
-	cmd := exec.Command("go", "build", "-buildvcs=false", "-o", path, "./"+name)
-	cmd.Env = buildEnv
-	if output, err := cmd.CombinedOutput(); err != nil {
-		t.Fatalf("%s: %v\n%s", cmd, err, output)
+	if output, err := buildAll(); err != nil {
+		t.Fatalf("go build: %v\n%s", err, output)
 	}
-	return path
+	return filepath.Join(programs, name)
+}
+
+// lockID returns the ID of the lock that has blocked a client.
+func lockID(blocked clients.Result) string {
+	return regexp.MustCompile(`\n\W*ID: +(\S+)`).FindStringSubmatch(blocked.Output)[1]
 }
 
 func TestExamplesWorkBesideTerraform(t *testing.T) {
+	t.Parallel()
 	servers := testbed.Shared(t)
 	state := clients.Backend{Servers: servers, Bucket: servers.Bucket(t), Key: "app.tfstate", Table: servers.Table(t), Mode: clients.Dual}
 	terraform := clients.New(t, tools.Terraform, state)

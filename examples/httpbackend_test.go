@@ -70,6 +70,7 @@ func (f *front) sendTo(t *testing.T, address string) {
 }
 
 func TestAnApplyThroughTheHTTPBackendOutlivesTheServerAndKeepsTheS3BackendOut(t *testing.T) {
+	t.Parallel()
 	const key = "team/app.tfstate"
 	program := build(t, "httpbackend")
 	noInternet := []string{"HTTP_PROXY=" + testbed.ClosedEndpoint(), "HTTPS_PROXY=" + testbed.ClosedEndpoint()}
@@ -147,8 +148,7 @@ func TestAnApplyThroughTheHTTPBackendOutlivesTheServerAndKeepsTheS3BackendOut(t 
 			killed := onHTTP.Start(t, "apply", "-var=value=never") // It holds the lock at its prompt.
 			killed.WaitFor(t, "Enter a value")
 			killed.Kill()
-			id := regexp.MustCompile(`ID: +(\S+)`).FindStringSubmatch(onS3.Run(t, "plan", "-input=false").Output)[1]
-			onHTTP.MustRun(t, "force-unlock", "-force", id)
+			onHTTP.MustRun(t, "force-unlock", "-force", lockID(onS3.Run(t, "plan", "-input=false")))
 			onS3.MustRun(t, "plan", "-input=false")
 		})
 	}

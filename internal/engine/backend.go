@@ -33,6 +33,8 @@ type Options struct {
 	// Both are nil in memory.
 	Bucket *s3store.Bucket
 	Table  *ddbstore.Table
+	// OwnProxies is set if the backend's arguments choose its proxies, and not the environment.
+	OwnProxies bool
 
 	Retry retry.Policy
 	// Logger, Observer and Close may be nil. Close frees the connections.
@@ -119,6 +121,9 @@ func (b *Backend) LockTags() map[string]string { return b.Bucket().LockTags() }
 
 // Table returns the table, or nil if there is none.
 func (b *Backend) Table() *ddbstore.Table { return b.opts.Table }
+
+// HasOwnProxies reports whether a client with the same backend would ignore its proxy variables.
+func (b *Backend) HasOwnProxies() bool { return b.opts.OwnProxies }
 
 // flushTime is how long Close waits for an observer.
 const flushTime = 5 * time.Second

@@ -1,0 +1,33 @@
+package fence_test
+
+import (
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/statelock/statelock/backend"
+	"github.com/statelock/statelock/backend/fence"
+	"github.com/statelock/statelock/internal/testbed"
+	"github.com/statelock/statelock/lock"
+)
+
+// The tests with real Terraform are those of examples/runner.
+
+func TestATakeOverMakesEarlierPlansStaleAndAHeldLockKeepsTheErroredState(t *testing.T) {
+	ctx, b := t.Context(), openInMemory()
+	dead := must(b.Lock(ctx, "default", lock.Request{Operation: "apply", Lease: lock.MinLease}))
+	testbed.Must(t, dead.Write(ctx, backend.EmptyState()))
+	testbed.Must(t, dead.Detach())
+	_, err := fence.Start(dead)
+	testbed.WantError(t, err, lock.ErrLost)
+
+	s := must(b.Lock(ctx, "default", lock.Request{Wait: time.Minute}))
+	f := must(fence.Start(s))
+	defer f.Close()
+	stored := string(must(b.Read(ctx, "default")))
+	testbed.WantText(t, stored, `"serial":1,`)
+
+	errored := strings.Replace(stored, "{}", `{"a":{"value":1,"type":"number"}}`, 1)
+	testbed.Equal(t, "the copy's key", must(f.Keep(ctx, []byte(errored))), "")
+	testbed.WantText(t, string(must(b.Read(ctx, "default"))), `"serial":2,`, `"a":`)
+}
