@@ -9,6 +9,7 @@ package backend
 import (
 	"context"
 	"slices"
+	"strings"
 
 	"github.com/statelock/statelock/backend/ddblock"
 	"github.com/statelock/statelock/backend/migrate"
@@ -17,6 +18,7 @@ import (
 	"github.com/statelock/statelock/internal/engine/handle"
 	"github.com/statelock/statelock/internal/migration/cutover"
 	"github.com/statelock/statelock/internal/protocol"
+	"github.com/statelock/statelock/internal/run/unfinished"
 	"github.com/statelock/statelock/internal/state"
 	"github.com/statelock/statelock/lock"
 )
@@ -91,8 +93,11 @@ func (b *Backend) Read(ctx context.Context, workspace string) ([]byte, error) {
 
 // Lock takes the lock on a workspace's state, as [lock.Locker] does. A workspace
 // comes to exist with [State.Write], and ends with [State.Delete].
+//
+// If Lock takes over from an apply that died under lockctl, it raises the state's serial as
+// lockctl would, so that the plans from before that apply are stale.
 func (b *Backend) Lock(ctx context.Context, workspace string, req lock.Request) (*State, error) {
-	return b.hold(workspace, func(key string) (*protocol.Hold, error) { return b.inner().Locker().LockToWrite(ctx, key, req) })
+	return b.hold(ctx, workspace, func(key string) (*protocol.Hold, error) { return b.inner().Locker().LockToWrite(ctx, key, req) })
 }
 
 // Resume continues the lock that has req.ID, as after a restart, with no moment at which the
@@ -108,10 +113,10 @@ func (b *Backend) Lock(ctx context.Context, workspace string, req lock.Request) 
 //
 // As after Lock, call Read before Write.
 func (b *Backend) Resume(ctx context.Context, workspace string, req lock.Request) (*State, error) {
-	return b.hold(workspace, func(key string) (*protocol.Hold, error) { return b.inner().Locker().Resume(ctx, key, req) })
+	return b.hold(ctx, workspace, func(key string) (*protocol.Hold, error) { return b.inner().Locker().Resume(ctx, key, req) })
 }
 
-func (b *Backend) hold(workspace string, take func(key string) (*protocol.Hold, error)) (*State, error) {
+func (b *Backend) hold(ctx context.Context, workspace string, take func(key string) (*protocol.Hold, error)) (*State, error) {
 	key, err := b.StateKey(workspace)
 	if err != nil {
 		return nil, err
@@ -119,6 +124,12 @@ func (b *Backend) hold(workspace string, take func(key string) (*protocol.Hold, 
 	hold, err := take(key)
 	if err != nil {
 		return nil, err
+	}
+	// The dead lock was the only sign of that apply, and the next lockctl will not see it.
+	if dead, replaced := hold.Replaced(); replaced && strings.HasPrefix(dead.Operation, "lockctl ") {
+		if err := unfinished.AfterTakeOver(ctx, b.inner(), key, hold); err != nil {
+			b.inner().States().Logger.WarnContext(ctx, "could not make the plans from before an unfinished apply stale", "key", key, "error", err)
+		}
 	}
 	return handle.Wrap[State](&engine.State{Backend: b.inner(), Key: key, Hold: hold, Session: b.inner().States().Session(key, hold)}), nil
 }

@@ -15,30 +15,23 @@ import (
 
 const module = "github.com/statelock/statelock/"
 
-// diagram has the layers, highest first. A package is in the longest folder that holds it.
-const diagram = `
-cmd
-backend/tfconfig backend/fence backend/backendtest lock/locktest internal/migration
-internal/ops internal/run
-internal/tf
-backend
-internal/migration/cutover internal/ops/recovery internal/ops/history
-internal/engine
-internal/store
-internal/state
-internal/protocol
-internal/record internal/retry
-lock
-internal/text
-`
-
 // layers has the row of each folder in the diagram, counted from the top.
 type layers map[string]int
 
-func readLayers() layers {
+// readLayers reads the page's first block of code, in which each line has its folders before a bar.
+func readLayers(t *testing.T) layers {
+	t.Helper()
+	page, err := os.ReadFile("../../docs/internals/architecture.md")
+	if err != nil {
+		t.Fatal(err)
+	}
 	rows := layers{}
-	for row, line := range strings.Split(diagram, "\n") {
-		for folder := range strings.FieldsSeq(line) {
+	for row, line := range strings.Split(strings.Split(string(page), "```")[1], "\n") {
+		folders, _, _ := strings.Cut(line, "│")
+		for folder := range strings.FieldsSeq(folders) {
+			if _, err := os.Stat("../../" + folder); err != nil {
+				t.Errorf("the diagram has %s: %v", folder, err)
+			}
 			rows[folder] = row
 		}
 	}
@@ -107,7 +100,7 @@ func (g graph) pathTo(pkg string, roots ...string) []string {
 }
 
 func TestImportsRunDownward(t *testing.T) {
-	g, layers := readProduct(t), readLayers()
+	g, layers := readProduct(t), readLayers(t)
 	for pkg, imports := range g {
 		row, found := layers.rowOf(pkg)
 		if !found {

@@ -3,6 +3,7 @@ package state_test
 import (
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/statelock/statelock/backend"
 	"github.com/statelock/statelock/backend/backendtest"
@@ -75,4 +76,19 @@ func TestUpdateRefusesTheStatesThatTerraformCannotRead(t *testing.T) {
 	terraform.MustRun(t, "state", "list")
 	testbed.Must(t, s.Update(t.Context(), replaceBy(strings.Replace(empty, "[]", resource, 1))))
 	terraform.MustRun(t, "state", "list")
+}
+
+func TestTakingOverFromAWrappedApplyMakesEarlierPlansStale(t *testing.T) {
+	inMemory(t, clients.Modes, func(t *testing.T, b *sandbox) {
+		for operation, serial := range map[string]string{"lockctl wrap terraform apply": "2", "lockctl wrap terraform plan": "1", "deploy": "1"} {
+			b.write("default", stateWith("v"))
+			dead, err := b.open().Lock(t.Context(), "default", lock.Request{Operation: operation, Lease: time.Minute})
+			testbed.Must(t, err)
+			testbed.Must(t, dead.Detach())
+			s, err := b.open().Lock(t.Context(), "default", lock.Request{Wait: time.Hour})
+			testbed.Must(t, err)
+			testbed.Must(t, s.Unlock(t.Context()))
+			b.wantStored(strings.Replace(stateWith("v"), `:1,`, ":"+serial+",", 1))
+		}
+	})
 }
