@@ -159,6 +159,7 @@ func TestATreesTimelineSaysWhatEachClientChanged(t *testing.T) {
 	terraform.WriteFile(b, "more.tf", `resource "terraform_data" "more" { for_each = toset(["a"]) }`)
 	terraform.Apply(b, "second-secret")
 	tofu.MustRun(b, "destroy", "-auto-approve")
+	clients.WantExit(b, 0, clients.Run(b, tofu.Lockctl(b, "wrap", "--", tofu.Path(), "apply", "-destroy", "-auto-approve")))
 	terraform.MustRun(b, "plan", "-destroy", "-out=saved")
 	terraform.MustRun(b, "apply", "saved")
 	b.pastHolds("prod/undeclared", 1)
@@ -174,7 +175,7 @@ unit +[terraform_data.value] -[] ~[] false
 db +[terraform_data.value] -[] ~[] false
 app +[terraform_data.value] -[] ~[] false`)
 	table := b.RunCommand(0, "history", "prod/", "--limit", "0")
-	testbed.WantText(b, table.Stdout, "STATE", "prod/undeclared", "prod/db", "prod/unit")
+	testbed.WantText(b, table.Stdout, "STATE", "prod/undeclared", "prod/db", "prod/unit", "lockctl wrap tofu destroy")
 	testbed.Equal(b, "the destroys, without --changes", strings.Count(table.Stdout, "OperationTypeApply (destroy)"), 2)
 	for _, word := range []string{"secret", "staging"} {
 		if strings.Contains(shown.Output+table.Output, word) {

@@ -128,6 +128,12 @@ func (r *contentReader) findEffect(ctx context.Context, row *Row) error {
 }
 
 func (r *contentReader) findSerialOnly(ctx context.Context, w *Write) error {
+	// Where there is no state, lockctl raises the serial by storing an empty one, which is shorter than a client's.
+	if w.Previous.Size == 0 && w.Size == int64(len(state.Empty())) {
+		written, err := r.read(ctx, w.Version)
+		w.SerialOnly = written.serial == 1 && len(written.instances) == 0
+		return err
+	}
 	// A serial that is raised may gain a digit.
 	growth := w.Size - w.Previous.Size
 	if w.Previous.Size == 0 || growth < 0 || growth > 1 || !r.changes && w.Size > largestUnasked {

@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/statelock/statelock/internal/ops/history"
+	"github.com/statelock/statelock/internal/state"
 	"github.com/statelock/statelock/internal/testbed"
 )
 
@@ -67,21 +68,22 @@ func TestARowsEffectIsReadFromTheStatesAroundIt(t *testing.T) {
 		earlier, written bodies
 		changes, unasked string
 	}{
-		"a first apply":      {apply, nil, bodies{stateWith(1, "a=1"), stateWith(2, "a=1", "b=1")}, "+ t.a, + t.b", ""},
-		"an apply":           {apply, bodies{full}, bodies{stateWith(10, "a=2", "c=1")}, "+ t.c, - t.b, ~ t.a", ""},
-		"made and unmade":    {apply, bodies{full}, bodies{stateWith(10, "c=1"), stateWith(11, "a=1", "b=1")}, "", ""},
-		"a destroy":          {apply, bodies{full}, bodies{empty}, "- t.a, - t.b, emptied, destroy", "emptied, destroy"},
-		"a saved destroy":    {"lockctl wrap tofu apply (after an unfinished apply)", bodies{full}, bodies{empty}, "- t.a, - t.b, emptied, destroy", "emptied, destroy"},
-		"a targeted destroy": {"lockctl wrap tofu destroy (after an unfinished apply)", bodies{full}, bodies{stateWith(10, "a=1")}, "- t.b, destroy", "destroy"},
-		"state rm":           {"state-rm", bodies{full}, bodies{empty}, "- t.a, - t.b, emptied", "emptied"},
-		"empty already":      {apply, bodies{stateOf("a", 9, "  ")}, bodies{empty}, "", ""},
-		"a raised serial":    {apply, bodies{full}, bodies{stateWith(10, "a=1", "b=1")}, "serial only", "serial only"},
-		"raised, then more":  {apply, bodies{full}, bodies{stateWith(10, "a=1", "b=1"), stateWith(11, "a=2", "b=1")}, "~ t.a, serial only", "serial only"},
-		"a deletion":         {apply, bodies{full}, bodies{""}, "- t.a, - t.b", ""},
-		"after a deletion":   {apply, bodies{full, ""}, bodies{full}, "+ t.a, + t.b", ""},
-		"an expired past":    {apply, nil, bodies{full}, "the bucket has no version before it", ""},
-		"encrypted":          {apply, bodies{full}, bodies{encrypted}, "the state is encrypted or in an unknown format", ""},
-		"a client's upgrade": {apply, bodies{full}, bodies{strings.ReplaceAll(full, `{"attributes"`, `{"identity_schema_version":0,"attributes"`)}, "", ""},
+		"a first apply":       {apply, nil, bodies{stateWith(1, "a=1"), stateWith(2, "a=1", "b=1")}, "+ t.a, + t.b", ""},
+		"an apply":            {apply, bodies{full}, bodies{stateWith(10, "a=2", "c=1")}, "+ t.c, - t.b, ~ t.a", ""},
+		"made and unmade":     {apply, bodies{full}, bodies{stateWith(10, "c=1"), stateWith(11, "a=1", "b=1")}, "", ""},
+		"a destroy":           {apply, bodies{full}, bodies{empty}, "- t.a, - t.b, emptied, destroy", "emptied, destroy"},
+		"a saved destroy":     {"lockctl wrap tofu apply (after an unfinished apply)", bodies{full}, bodies{empty}, "- t.a, - t.b, emptied, destroy", "emptied, destroy"},
+		"a targeted destroy":  {"lockctl wrap tofu destroy (after an unfinished apply)", bodies{full}, bodies{stateWith(10, "a=1")}, "- t.b, destroy", "destroy"},
+		"state rm":            {"state-rm", bodies{full}, bodies{empty}, "- t.a, - t.b, emptied", "emptied"},
+		"empty already":       {apply, bodies{stateOf("a", 9, "  ")}, bodies{empty}, "", ""},
+		"a raised serial":     {apply, bodies{full}, bodies{stateWith(10, "a=1", "b=1")}, "serial only", "serial only"},
+		"raised, then more":   {apply, bodies{full}, bodies{stateWith(10, "a=1", "b=1"), stateWith(11, "a=2", "b=1")}, "~ t.a, serial only", "serial only"},
+		"raised from nothing": {apply, nil, bodies{strings.Replace(string(state.Empty()), ":0", ":1", 1)}, "serial only", "serial only"},
+		"a deletion":          {apply, bodies{full}, bodies{""}, "- t.a, - t.b", ""},
+		"after a deletion":    {apply, bodies{full, ""}, bodies{full}, "+ t.a, + t.b", ""},
+		"an expired past":     {apply, nil, bodies{full}, "the bucket has no version before it", ""},
+		"encrypted":           {apply, bodies{full}, bodies{encrypted}, "the state is encrypted or in an unknown format", ""},
+		"a client's upgrade":  {apply, bodies{full}, bodies{strings.ReplaceAll(full, `{"attributes"`, `{"identity_schema_version":0,"attributes"`)}, "", ""},
 	} {
 		for changes, want := range map[bool]string{true: c.changes, false: c.unasked} {
 			m := newModel()

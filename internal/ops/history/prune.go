@@ -69,7 +69,7 @@ func stateOf(key string) string {
 // owner is stateOf within the scope. The turns of the clients that shared a state's lock belong to that state.
 func (in Scope) owner(key string) string {
 	state := stateOf(key)
-	for _, candidate := range []string{strings.TrimSuffix(state, joinedSuffix), state} {
+	for _, candidate := range []string{strings.TrimSuffix(state, record.JoinedSuffix), state} {
 		if candidate != "" && in.Contains(candidate) {
 			return candidate
 		}
@@ -82,7 +82,7 @@ func (in Scope) owner(key string) string {
 func FindOld(ctx context.Context, b Bucket, in Scope, cutoff time.Time, scanned func(n int)) ([]Object, error) {
 	prefixes := in.Prefixes
 	if in.Only != "" {
-		prefixes = []string{in.Only + s3store.LockSuffix, in.Only + joinedSuffix + s3store.LockSuffix}
+		prefixes = []string{in.Only + s3store.LockSuffix, in.Only + record.JoinedSuffix + s3store.LockSuffix}
 	}
 	entries := map[string][]s3store.Version{}
 	for _, prefix := range prefixes {

@@ -10,14 +10,12 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/statelock/statelock/internal/record"
 	"github.com/statelock/statelock/internal/store/s3store"
 )
 
 // statesAtOnce is how many states' histories are read at a time.
 const statesAtOnce = 16
-
-// joinedSuffix ends the key under which the clients that share one lock take turns. No state is there.
-const joinedSuffix = ".joined"
 
 // A Scope is a set of states in one bucket.
 type Scope struct {
@@ -102,7 +100,7 @@ func recordedState(key string) string {
 	switch {
 	case state == "" && !s3store.IsCompanion(key) && !strings.HasSuffix(key, "/"):
 		return key
-	case strings.HasSuffix(key, s3store.QueueSuffix) || strings.HasSuffix(state, joinedSuffix):
+	case strings.HasSuffix(key, s3store.QueueSuffix) || strings.HasSuffix(state, record.JoinedSuffix):
 		return ""
 	}
 	return state
