@@ -37,7 +37,7 @@ func UnlockLine(t *target.Target, entry lock.Entry) string {
 	if status := entry.Status(); status == lock.StatusHeld || status == lock.StatusExpired {
 		return t.Command("unlock", "--id", view.Principal(entry).Info.ID)
 	}
-	return t.Command("unlock")
+	return t.CommandAt("unlock", entry.Key)
 }
 
 // CopiesUnknown words a failure to look for recovery copies. It returns nil for a role that may

@@ -41,7 +41,7 @@ func run(ctx context.Context, o *options) error {
 func newCommand(env *cli.Env, run func(context.Context, *options) error) *cobra.Command {
 	o := &options{Env: env, which: selection.Options{ToRemove: true}}
 	cmd := cli.WithTarget(&cobra.Command{
-		Use:   "unlock [TARGET | PREFIX | -r DIR] [ID]",
+		Use:   "unlock [TARGET | PREFIX] [ID]",
 		Short: "Break a lock, break the stuck ones among many, or end a freeze",
 		Long: `Break a lock. Make sure first that its holder has stopped: Terraform carries on
 without its lock, and overwrites the state of whoever comes next.
