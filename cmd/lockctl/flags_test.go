@@ -28,15 +28,18 @@ func TestNoFlagDropsOneOfTwoValues(t *testing.T) {
 				return
 			}
 			for _, first := range []string{"5s", "5", "take"} {
-				if flag.Value.Set(first) == nil && flag.Value.Set(first) == nil {
-					line := strings.TrimPrefix(cmd.CommandPath(), "lockctl") + " --" + flag.Name + "=" + first + " --" + flag.Name + "=7"
+				if flag.Value.Set(first) == nil {
+					if err := flag.Value.Set(first); err != nil {
+						t.Errorf("--%s refuses the same value twice: %v", flag.Name, err)
+					}
+					line := strings.TrimPrefix(cmd.CommandPath(), "lockctl") + " --" + flag.Name + "=" + first + " --" + flag.Name + "=7 --help"
 					if code, screen := execute(t, line); code == 0 || !strings.Contains(screen.Stderr.String(), "--"+flag.Name+" is given twice") {
 						t.Errorf("%s: exit %d after %q", line, code, &screen.Stderr)
 					}
 					return
 				}
 			}
-			t.Errorf("%s --%s takes none of the sample values twice", cmd.CommandPath(), flag.Name)
+			t.Errorf("%s --%s takes none of the sample values", cmd.CommandPath(), flag.Name)
 		})
 	}
 }

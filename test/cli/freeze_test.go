@@ -195,3 +195,26 @@ func wantFrozen(t *testing.T, lockctl func(...string) *exec.Cmd, plan func() *ex
 	clients.WantExit(t, 0, clients.Run(t, lockctl("unlock", "-r", ".", "--id", frozen.ID)))
 	clients.WantExit(t, 0, clients.Run(t, plan()))
 }
+
+func TestAFreezeThatReplacesADeadApplyMakesItsPlansStaleEvenIfItThenFails(t *testing.T) {
+	t.Parallel()
+	b := newSandbox(t, clients.Lockfile)
+	testbed.Must(t, b.PutObject("a", `{"version":4,"serial":7,"lineage":"x","resources":[]}`))
+	b.hold("a", "--lease", "2s").Kill()
+	b.plant("b", lockAged("1", 0))
+	b.awaitStatus("a", "expired")
+	testbed.WantText(t, b.RunCommand(75, "lock", "").Stderr, "took over", "nothing is frozen")
+	testbed.WantText(t, strings.ReplaceAll(b.Object("a"), " ", ""), `"serial":8`)
+}
+
+func TestAFreezeSendsOneRequestForEachState(t *testing.T) {
+	t.Parallel()
+	const states, listingAndProof = 20, 3
+	b := newSandbox(t, clients.Lockfile)
+	for i := range states {
+		b.plantState(fmt.Sprint(i))
+	}
+	proxy := b.ProxyS3()
+	b.lock("")
+	testbed.Equal(t, "requests", len(proxy.Log()), states+listingAndProof)
+}

@@ -103,7 +103,7 @@ type taken struct {
 }
 
 func (o *options) take(ctx context.Context, t *target.Target, s *engine.Backend, req lock.Request) (taken, error) {
-	hold, err := o.Acquire(ctx, t, s, req, protocol.Terms{})
+	hold, err := o.AcquireAndMend(ctx, t, s, req)
 	return taken{hold, t, req.Lease}, err
 }
 

@@ -60,6 +60,9 @@ func runOne(ctx context.Context, o *options) error {
 	if len(kept.Holders()) > 0 {
 		o.Console.Warn("another record remains: " + (&lock.HeldError{Entry: kept}).Error())
 	}
+	if !o.yes && !o.JSON && o.Console.OutColumns > 0 {
+		return nil // The terminal shows the record already, above the question.
+	}
 	return printUnlocked(o.Env, t, chosen, true)
 }
 
