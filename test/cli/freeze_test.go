@@ -88,6 +88,9 @@ func TestATreeThatIsNotWhollyKnownIsNotFrozen(t *testing.T) {
 		testbed.WantText(t, result.Stderr, want, "othing was locked")
 		testbed.Equal(t, "the output", result.Stdout, "")
 	}
+	r.stack("bad", fmt.Sprintf("bucket = %q\nkey = var.team\nuse_path_style = true", r.Bucket))
+	r.write("bad/variables.tf", `variable "team" { default = "a" }`)
+	testbed.WantText(t, r.run(1, "lock", "-r", ".").Stderr, "team", "Nothing was locked")
 	testbed.Equal(t, "writes", len(proxy.Log(faultproxy.Writes)), 0)
 }
 

@@ -124,7 +124,8 @@ func TestForceUnlockShowsTheHolderAndAsks(t *testing.T) {
 	t.Parallel()
 	b := newSandbox(t, clients.Lockfile)
 	b.plant(key, clients.TerraformLock(uuid, "ci@build-1", 0))
-	onTerminal(t, b.Command("force-unlock", key, uuid)).await("ci@build-1").await("[y/N]").finish("yes\n", 0)
+	screen := onTerminal(t, b.Command("force-unlock", key, uuid)).await("ci@build-1").await("[y/N]").finish("yes\n", 0)
+	testbed.Equal(t, "how often the record is shown", strings.Count(screen, "ci@build-1"), 1)
 	b.wantStatus(key, "free")
 }
 
