@@ -67,6 +67,8 @@ func (l *Locker) Join(ctx context.Context, key string, matches func(lock.Info) b
 type followedRecord struct {
 	// latest is the last read, and previous the last one that had another revision.
 	latest, previous Object
+	// latestAsked and previousAsked are when those two reads were sent.
+	latestAsked, previousAsked time.Time
 	// leaseEnd is that of the latest record that is known to have landed in time.
 	leaseEnd time.Time
 	// leased is set unless that record, and any that was seen after it, has no lease.
@@ -89,25 +91,34 @@ func isSameLock(a, b Object) bool {
 	return b.Exists() && !b.Seal && a.Info.ID == b.Info.ID && a.Info.Created.Equal(b.Info.Created)
 }
 
-// follow notes a read of every store. It counts the lease by the holder's clock, which
-// is ours on the same machine.
+// leaseStart is when the latest record was written, by the holder's clock, which is ours on the
+// same machine. A process that resumes the lock may be on another machine, so its records count
+// from our last read that did not show them yet.
+func (r followedRecord) leaseStart() time.Time {
+	if len(r.formerNonces) > 0 {
+		return r.previousAsked
+	}
+	return r.latest.Written
+}
+
+// follow notes a read of every store.
 func (g *Guest) follow(found []Object, asked retry.Instant) {
 	now := g.locker.clock.Now()
 	var end *time.Time
 	for i, o := range found {
 		r := &g.records[i]
 		if o.Revision != r.latest.Revision {
-			r.previous = r.latest
+			r.previous, r.previousAsked = r.latest, r.latestAsked
 		}
 		if r.latest.Exists() && o.Nonce != r.latest.Nonce {
 			r.formerNonces = append(r.formerNonces, r.latest.Nonce)
 		}
-		r.latest, r.leased = o, r.leased || o.Lease > 0
+		r.latest, r.latestAsked, r.leased = o, asked.Wall, r.leased || o.Lease > 0
 		switch {
 		case expiredByStoreClock(o):
 			r.leaseEnd = time.Time{}
 		case g.locker.stores[i].Trusted || !g.mayBeRecreated(*r, now):
-			r.leaseEnd, r.leased = o.Written.Add(holderShare(o.Lease)), o.Lease > 0
+			r.leaseEnd, r.leased = r.leaseStart().Add(holderShare(o.Lease)), o.Lease > 0
 		case !r.leased: // We doubt a write that removed a lease which we never saw.
 			r.leaseEnd, r.leased = time.Time{}, true
 		}
@@ -124,8 +135,8 @@ func (g *Guest) follow(found []Object, asked retry.Instant) {
 // for the next one, which the holder sends only if it has accepted this one.
 func (g *Guest) mayBeRecreated(r followedRecord, now retry.Instant) bool {
 	o := r.latest
-	if o.Lease == 0 && (o.Nonce == "" || o.Nonce != r.previous.Nonce) {
-		return false // It is no renewal or suspension, so no further write would follow it.
+	if o.Lease == 0 && (!r.previous.Exists() || len(r.formerNonces) > 0) {
+		return false // We did not see a lease suspended, and no further write would end the doubt.
 	}
 	if !hasStoreClock(o) || landedWithinLease(o, r.previous.Modified, cmp.Or(r.previous.Lease, o.Lease)) {
 		return false

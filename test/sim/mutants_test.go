@@ -113,7 +113,7 @@ var mutants = []mutant{
 		"TestASuspensionThatRecreatesALockIsALoss", fenced,
 	},
 	{
-		"guest's doubt of a late suspension", "protocol/supervise_guest.go", `o.Lease == 0 && (o.Nonce == "" || o.Nonce != r.previous.Nonce)`, "o.Lease == 0",
+		"guest's doubt of a late suspension", "protocol/supervise_guest.go", "o.Lease == 0 && (!r.previous.Exists() || len(r.formerNonces) > 0)", "o.Lease == 0",
 		"TestASuspensionThatRecreatesALockIsALoss", fenced,
 	},
 	{
@@ -141,6 +141,10 @@ var mutants = []mutant{
 	},
 	{"passing failures waited through", "protocol/supervise_confirm.go", "if retry.Lasting(first, err) {", "if err != nil || first != nil {", seeded, noGuess},
 	{"guest that follows a Resume", "protocol/lock_resume.go", "c.sent.serial = max(c.sent.serial, c.seen.Serial)", "", seeded, noGuess},
+	{
+		"guest's distrust of a resumer's clock", "protocol/supervise_guest.go", "return r.previousAsked", "return r.latest.Written",
+		"TestAGuestCountsAResumedLeaseByItsOwnClock", fenced,
+	},
 	{
 		"guest shut out by a reused ID", "protocol/supervise_guest.go", " && a.Info.Created.Equal(b.Info.Created)", "",
 		"TestAGuestDoesNotFollowItsIDToALaterLock", fenced,

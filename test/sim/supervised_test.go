@@ -348,3 +348,26 @@ func TestAGuestWritesTheStateOnlyWhileItsHostHasTheLock(t *testing.T) {
 		})
 	})
 }
+
+// B resumes the lock on a machine whose clock is an hour off, and later dies.
+func TestAGuestCountsAResumedLeaseByItsOwnClock(t *testing.T) {
+	inEverySetting(t, func(t *testing.T, s scenario) {
+		for _, skew := range []time.Duration{time.Hour, -time.Hour} {
+			playSupervised(t, s, longestLease, nil, func(w *world, a, guest *job) {
+				b := w.client("B", s.mode)
+				b.skew = skew
+				if !expect(t, "Resume", b.resume(b.ctx, a.id, longestLease), nil) {
+					return
+				}
+				time.Sleep(3 * longestLease)
+				expect(t, "the guest's Confirm", guest.confirm(), nil)
+				b.crash(errCrashed)
+				_ = b.unlock() // It only ends the goroutines.
+				w.inFlight.Go(func() { w.succeed(t) })
+				for guest.confirm() == nil {
+					time.Sleep(10 * ms)
+				}
+			})
+		}
+	})
+}

@@ -16,7 +16,11 @@ const confirmPatience = 10 * time.Minute
 // mark is the operation by which a take-over tells of an apply that did not finish.
 const mark = "after an unfinished apply"
 
-var errVeto = errors.New("this job takes nothing over")
+var (
+	errVeto = errors.New("this job takes nothing over")
+	// errOtherMachine stands for the rule that a guest joins a lease only on its holder's machine.
+	errOtherMachine = errors.New("the lock was resumed under another clock")
+)
 
 // superviseOnce is lockctl with a client behind a fence. The client writes no state here:
 // the judge looks at each moment in which the fence would let its bytes pass.
@@ -157,6 +161,9 @@ func (j *job) join() (err error) {
 	j.report("Join", err, func() {
 		if errors.Is(err, protocol.ErrNotThatLock) || errors.Is(err, protocol.ErrHalfThatLock) {
 			j.world.judgeGuestsLoss(j)
+		}
+		if err == nil && j.host.resumed && j.world.badClocks {
+			err = errOtherMachine
 		}
 	})
 	return err
