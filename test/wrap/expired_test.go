@@ -22,12 +22,15 @@ func killMidApply(c *checkout) {
 func TestAfterAKillOfEverythingTheNextRunProceedsButNotWithTheSamePlan(t *testing.T) {
 	forEachClient(t, func(s *stack, c *checkout) {
 		killMidApply(c)
-		testbed.WantText(s, c.want(75, "wrap -- TF apply saved").Stderr, "may have changed infrastructure", "Make a new plan")
 		testbed.WantText(s, c.want(75, "run --wait 1m --on-expired fail -- true").Stderr, "--on-expired is fail", "lockctl unlock")
 		testbed.WantText(s, s.show(), `"operation": "lockctl wrap `+c.name+` apply"`)
 
-		next := c.want(0, "wrap -- TF plan -out=saved")
+		next := c.want(75, "wrap -- TF apply saved")
+		testbed.WantText(s, next.Stderr, "may have changed infrastructure", "Make a new plan")
 		testbed.Equal(s, "the number of announcements", strings.Count(next.Stderr, "took over"), 1)
+		testbed.WantText(s, clients.WantExit(s, 1, c.Run(s, "apply", "saved")).Stderr, "Saved plan is stale")
+
+		c.want(0, "wrap -- TF plan -out=saved")
 		c.want(0, "wrap -- TF apply saved")
 		s.wantFree()
 	})
@@ -35,7 +38,7 @@ func TestAfterAKillOfEverythingTheNextRunProceedsButNotWithTheSamePlan(t *testin
 
 func TestTakeAppliesASavedPlanAgain(t *testing.T) {
 	t.Parallel()
-	for _, line := range []string{"run --wait 1m", "wrap --on-expired take"} {
+	for _, line := range []string{"run --wait 1m --on-expired take", "wrap --on-expired take"} {
 		s := newStack(t, clients.Lockfile)
 		c := s.checkout(tools.Terraform, key)
 		killMidApply(c)
@@ -49,21 +52,20 @@ func TestADeadPlanDoesNotSpoilASavedOne(t *testing.T) {
 	s := newStack(t, clients.Lockfile)
 	c := s.checkout(tools.Terraform, key)
 	c.MustRun(t, "plan", "-out=saved")
-	// This client stands for a plan that is killed with its whole runner.
-	c.writeScript("bin/terraform", "echo $PPID $$ . >started; read line <proceed")
+	// This wrapper stands for a plan that is killed with its whole runner.
+	c.writeScript("bin/terraform", `[ "$1" = plan ] || exec terraform "$@"; echo $PPID $$ . >started; read line <proceed`)
 	c.start("wrap --lease 2s -- bin/terraform plan").killEverything()
 	testbed.WantText(t, c.want(0, "wrap -- TF apply saved").Stderr, "took over", "lockctl wrap terraform plan")
 }
 
-func TestReplanAlsoCoversAClientThatJoinsRun(t *testing.T) {
+func TestRunRefusesTheOldPlanOfAClientThatJoinsIt(t *testing.T) {
 	t.Parallel()
 	s := newStack(t, clients.Lockfile)
 	c := s.checkout(tools.Terraform, key)
 	killMidApply(c)
-	// The first run's lease is left to run out. Only a stall of four seconds would lose it.
-	const run = "run --wait 1m --on-expired replan "
-	testbed.WantText(t, c.want(75, run+"--lease 8s -- sh -c", "terraform apply saved || exit 1").Stderr, "may have changed infrastructure")
-	c.want(75, "wrap -- TF apply saved")
+	const run = "run --wait 1m "
+	testbed.WantText(t, c.want(75, run+"-- sh -c", "terraform apply saved || exit 1").Stderr, "may have changed infrastructure")
+	testbed.WantText(t, c.want(1, "wrap -- TF apply saved").Stderr, "Saved plan is stale")
 	c.want(0, run+"-- sh -c", "terraform plan -out=saved && terraform apply saved")
 	s.wantFree()
 }

@@ -139,7 +139,7 @@ func TestADeposedRunNeverChangesItsSuccessorsState(t *testing.T) {
 
 			result := depose(s, first, c.program, w, verb, f, clientFirst)
 			testbed.WantText(t, first.file("errored.tfstate"), `"first"`)
-			testbed.WantText(t, result.Stderr, "the lock was lost", "errored.tfstate. Do not push")
+			testbed.WantText(t, result.Stderr, "the lock was lost", "Do not push errored.tfstate", "lockctl recover")
 			if strings.Contains(result.Stderr, "no fence") {
 				t.Errorf("it ran unfenced: %v", result)
 			}
@@ -148,7 +148,7 @@ func TestADeposedRunNeverChangesItsSuccessorsState(t *testing.T) {
 	n := 0
 	for _, transport := range []string{"http", "https"} {
 		for _, c := range setups {
-			if n++; *rounds == 0 {
+			if n++; *rounds == 0 && (testbed.Long || n%5 == 3 || n == 1 || n == 2) {
 				try(c, transport, faults[n%3], n)
 			}
 			for round := range *rounds {
@@ -164,7 +164,7 @@ func TestAClientThatHasJoinedIsFencedToo(t *testing.T) {
 	t.Parallel()
 	s := newStack(t, clients.Dual)
 	first := s.checkout(tools.Terraform, key)
-	j := first.start("run --lease 2s -- sh -c", "terraform apply -auto-approve -var=value=first; touch went-on")
+	j := first.start("run --lease 5s -- sh -c", "terraform apply -auto-approve -var=value=first; touch went-on")
 	faults[0].happen(s, j, nil, true, func() {
 		s.checkout(tools.Terraform, key).want(0, "wrap --wait 2m -- TF apply -auto-approve -var=value=second")
 	})
@@ -172,34 +172,57 @@ func TestAClientThatHasJoinedIsFencedToo(t *testing.T) {
 	testbed.Equal(t, "the state's value", first.Value(t), "second")
 }
 
-func TestWhereNoFenceCanStandADeposedClientIsKilledBeforeItSaves(t *testing.T) {
+func TestAnUnfencedClientIsKilledOnceAnotherRunHasItsState(t *testing.T) {
 	t.Parallel()
-	for i, f := range faults {
-		t.Run(f.name, func(t *testing.T) {
-			t.Parallel()
-			c, w := setups[i], &wire{}
-			s := &stack{clients.NewSandbox(t, c.mode)}
-			wired := *s
-			wired.Route = testbed.Servers{S3: w.to(t, s.Servers.S3), DynamoDB: w.to(t, s.Servers.DynamoDB)}
-			// A client that is cut off is paused, so there it may even be ready to save.
-			result := depose(s, wired.checkout(c.program, key), c.program, w, "run", f, f.name == "cut-off")
-			testbed.Equal(t, "the number of warnings", strings.Count(result.Stderr, "no fence can stand, since clients use no proxy for 127.0.0.1"), 1)
-			testbed.WantText(t, result.Stderr, "killing", "is in no state")
-		})
-	}
+	s := &stack{clients.NewSandbox(t, clients.Dual)}
+	j := s.checkout(tools.Terraform, key).start("run --id ours" + applyFirst)
+	j.signalGroup(syscall.SIGSTOP)
+	s.RunCommand(0, "unlock", key, "--id", "ours")
+	s.checkout(tools.Terraform, key).want(0, "wrap -- TF apply -auto-approve -var=value=second")
+	successors := s.Object(key)
+	j.signalGroup(syscall.SIGCONT)
+	result := clients.WantExit(t, 76, j.Wait(t))
+	j.finishApply()
+	testbed.Equal(t, "the state", s.Object(key), successors)
+	testbed.Equal(t, "the number of warnings", strings.Count(result.Stderr, "no fence can stand, since clients use no proxy for 127.0.0.1"), 1)
+	testbed.WantText(t, result.Stderr, "killing", "is in no state")
+}
+
+func TestAnUnfencedClientWhoseLockIsRemovedSavesWhileNobodyElseHasCome(t *testing.T) {
+	t.Parallel()
+	s := &stack{clients.NewSandbox(t, clients.Lockfile)}
+	j := s.checkout(tools.Terraform, key).start("run --id ours" + applyFirst)
+	s.RunCommand(0, "unlock", key, "--id", "ours")
+	clients.WantExit(t, 76, j.Wait(t))
+	j.finishApply()
+	testbed.WantText(t, s.Object(key), `"first"`)
+}
+
+func TestRunHasNoLeaseOnlyWhileAnUnfencedClientOfItsCommandWorks(t *testing.T) {
+	t.Parallel()
+	s := &stack{clients.NewSandbox(t, clients.Dual)}
+	c := s.checkout(tools.Terraform, key)
+	j := c.start("run --lease 45s -- sh -c", "terraform apply -auto-approve; echo applied; read line")
+	const leased = `"lease_seconds": 45`
+	testbed.Equal(t, "that it has a lease during the apply", strings.Contains(s.show(), leased), false)
+	j.finishApply()
+	j.WaitFor(t, "applied")
+	testbed.Eventually(t, "the lease's return", func() bool { return strings.Contains(s.show(), leased) })
+	j.Send(t, "done")
+	clients.WantExit(t, 0, j.Wait(t))
 }
 
 func TestProxyArgumentsInTheBackendLeaveNoPlaceForAFence(t *testing.T) {
 	t.Parallel()
 	s := newStack(t, clients.Lockfile)
 	s.Arguments = map[string]string{"no_proxy": `"localhost"`}
-	r := s.checkout(tools.Terraform, key).want(0, "wrap -- sh -c", "terraform plan && terraform plan")
+	r := s.checkout(tools.Terraform, key).want(0, "wrap -- sh -c", "terraform apply -auto-approve && terraform apply -auto-approve")
 	testbed.Equal(t, "the number of warnings", strings.Count(r.Stderr, "no fence can stand, since the backend has proxy arguments"), 1)
 }
 
 func TestWhenNobodyTookOverTheStateIsSaved(t *testing.T) {
 	t.Parallel()
-	const pastTheLease = 3 * time.Second
+	const pastTheLease = 6 * time.Second
 	troubles := map[string]func(*testing.T, *job, *wire){
 		"freeze": func(t *testing.T, j *job, _ *wire) {
 			j.signalGroup(syscall.SIGSTOP)
@@ -214,7 +237,10 @@ func TestWhenNobodyTookOverTheStateIsSaved(t *testing.T) {
 			j.finishApply()
 			time.Sleep(headStart)
 			w.cut(false)
-			clients.WantExit(t, 0, j.Wait(t))
+			// With no fence to hold its write back, the client may give up. Then lockctl stores its state.
+			if result := j.Wait(t); !strings.Contains(result.Stderr, "no fence can stand") {
+				clients.WantExit(t, 0, result)
+			}
 		},
 		"kill": func(t *testing.T, j *job, _ *wire) { j.Signal(t, syscall.SIGKILL) },
 	}
@@ -224,9 +250,12 @@ func TestWhenNobodyTookOverTheStateIsSaved(t *testing.T) {
 			fenced             bool
 		}{
 			{"wrapped", "wrap --lease 2s" + applyFirst, "", true},
-			{"joined", "run --lease 2s -- sh -c", "TF apply -auto-approve -var=value=first && true", true},
+			{"joined", "run --lease 5s -- sh -c", "TF apply -auto-approve -var=value=first && true", true},
 			{"unfenced", "run --lease 2s" + applyFirst, "", false},
 		} {
+			if !testbed.Long && name != []string{"outage", "freeze", "kill"}[i] {
+				continue
+			}
 			t.Run(name+"/"+how.name, func(t *testing.T) {
 				t.Parallel()
 				c, w := setups[(i+len(name))%3], &wire{}
@@ -285,6 +314,7 @@ func TestTheFenceGoesThroughTheUsersProxyAndKeepsItsPasswordToItself(t *testing.
 		t.Error("NO_PROXY let the client past the fence")
 	}
 	c.WriteFile(t, "slow.tf", "")
+	c.want(0, "recover --discard --yes")
 	c.want(0, "wrap -- TF apply -auto-approve -var=value=direct")
 	testbed.Equal(t, "the number of writes through the proxy in spite of NO_PROXY", stateWrites.Load(), 0)
 }

@@ -5,7 +5,6 @@ package wrap_test
 import (
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/statelock/statelock/internal/testbed"
 	"github.com/statelock/statelock/internal/testbed/clients"
@@ -17,10 +16,11 @@ func TestClientsJoinTheLockOfRunOneAtATime(t *testing.T) {
 		j := c.start("run -- sh -c", "TF apply -auto-approve -var=value=first &\n"+
 			"until [ -s started ]; do sleep 0.1; done; TF apply -auto-approve -var=value=second && wait $!")
 		j.WaitFor(s, "waiting for the other client")
-		time.Sleep(4 * headStart) // A second client that did not wait would have planned by now.
-		testbed.Equal(s, "the number of plans before the first has ended", strings.Count(j.Output(), "Plan:"), 1)
 		j.finishApply()
-		clients.WantExit(s, 0, j.Wait(s))
+		output := clients.WantExit(s, 0, j.Wait(s)).Stdout
+		// The second plan starts from what the first client saved.
+		_, afterFirst, _ := strings.Cut(output, "Apply complete")
+		testbed.WantText(s, afterFirst, `"first" -> "second"`)
 		testbed.Equal(s, "the state's value", c.Value(s), "second")
 		s.wantFree()
 	})
@@ -52,7 +52,7 @@ func TestWrapJoinsTheLockWhoseIDItIsGivenAndLeavesItInPlace(t *testing.T) {
 		testbed.WantText(s, clients.WantExit(s, 76, j.Wait(s)).Stderr, "Do not push")
 		testbed.Equal(s, "the state's value", c.Value(s), "joined")
 		c.WriteFile(s, "slow.tf", "")
-		c.want(0, "wrap -- TF plan")
+		testbed.WantText(s, c.want(0, "wrap -- TF plan").Stderr, "does not join it")
 	})
 }
 

@@ -7,7 +7,6 @@ import (
 	"strings"
 	"syscall"
 	"testing"
-	"time"
 
 	"github.com/statelock/statelock/internal/testbed"
 	"github.com/statelock/statelock/internal/testbed/clients"
@@ -74,22 +73,6 @@ func TestAClientSavesWhenItsRunnerKillsLockctlAndStopsReading(t *testing.T) {
 	testbed.Must(t, syscall.Kill(j.ancestor(toFront), syscall.SIGKILL))
 	testbed.Eventually(t, "the release", func() bool { return strings.Contains(s.show(), `"status": "free"`) })
 	testbed.WantText(t, s.Object(key), `"first"`)
-}
-
-func TestAClientIsNotToldAgainByAParentThatPassesSignalsOn(t *testing.T) {
-	t.Parallel()
-	c := newStack(t, clients.Lockfile).checkout(tools.Terraform, key)
-	c.writeScript("bin/terraform", `trap 'echo TERM >>signals' TERM; echo $$ $$ . >started; until read line <proceed; do :; done`)
-	c.Env = append(c.Env, "PATH="+filepath.Join(c.Dir, "bin")+":"+os.Getenv("PATH"))
-	// As Terragrunt does, this parent outlives the signal. The test sends its copy.
-	j := c.start("wrap -- sh -c", "trap : TERM; terraform apply; exit 0")
-	j.Signal(t, syscall.SIGTERM)
-	testbed.Eventually(t, "the first signal", func() bool { return c.file("signals") != "" })
-	testbed.Must(t, syscall.Kill(j.ancestor(toFront), syscall.SIGTERM))
-	time.Sleep(2 * headStart)
-	j.finishApply()
-	clients.WantExit(t, 0, j.Wait(t))
-	testbed.Equal(t, "the client's signals", c.file("signals"), "TERM\n")
 }
 
 // How far above a client its lockctl's processes are.

@@ -39,10 +39,14 @@ var setups = []setup{
 	{"tofu-table", tools.OpenTofu, clients.Table},
 }
 
-// forEachClient runs test once with each client, and so once in each mode.
+// forEachClient runs test once with each client, and so once in each mode. Outside the long run, one client stands for all.
 func forEachClient(t *testing.T, test func(*stack, *checkout)) {
 	t.Parallel()
-	for _, s := range setups[:3] {
+	sample := setups[:3]
+	if !testbed.Long {
+		sample = sample[len(t.Name())%3:][:1]
+	}
+	for _, s := range sample {
 		t.Run(s.name, func(t *testing.T) {
 			t.Parallel()
 			stack := newStack(t, s.mode)

@@ -5,6 +5,7 @@ package child
 import (
 	"context"
 	"errors"
+	"fmt"
 	"os"
 	"os/signal"
 	"path/filepath"
@@ -115,6 +116,50 @@ func TestSecondSignalArrivesToo(t *testing.T) {
 	for n := 1; n <= 2; n++ {
 		s.kill(s.value("supervisor"), syscall.SIGTERM)
 		s.until("the signal", func() bool { return strings.Count(s.String(), "got terminated") == n })
+	}
+}
+
+func TestAClientGetsOneSignalAndSIGTERMForAHangup(t *testing.T) {
+	if signal.Ignored(syscall.SIGHUP) {
+		t.Skip("SIGHUP is ignored, as under nohup")
+	}
+	s := withoutTerminal(t, `CLIENT=1 exec "$T" supervise 1m "$T" count`)
+	s.value("counter")
+	supervisor := s.value("supervisor")
+	s.kill(supervisor, syscall.SIGHUP)
+	s.expect("got terminated")
+	s.kill(supervisor, syscall.SIGINT)
+	// SIGQUIT is always passed on. Once it has arrived, so would the one before have.
+	s.kill(supervisor, syscall.SIGQUIT)
+	s.expect("got quit")
+	s.kill(s.value("counter"), syscall.SIGUSR2)
+	s.expect("total=2.")
+}
+
+func TestAHolderIsDeadOnlyWhenNoClientCanHaveOutlivedIt(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "alive")
+	release, err := NewLiveness(path)
+	if err != nil || Dead(path) || Dead(path+"-absent") {
+		t.Fatalf("a live holder, or one with no file, counts as dead; error: %v", err)
+	}
+	release()
+	self, _ := findProcess(os.Getpid())
+	for content, want := range map[string]bool{
+		"": true, fmt.Sprint(self.pid, self.start+1): true, fmt.Sprint(self.pid, self.start): false, unseenClient: false,
+	} {
+		if err := os.WriteFile(path, []byte(content), 0o600); err != nil || Dead(path) != want {
+			t.Errorf("with %q, Dead is %t; error: %v", content, !want, err)
+		}
+	}
+
+	// This client is not recognised, as one in a container would not be.
+	s := withoutTerminal(t, `CLIENT=1 LIVENESS='`+path+`' exec "$T" supervise 1m "$T" count`)
+	counter, _ := findProcess(s.value("counter"))
+	keeper, _ := findProcess(counter.parent)
+	s.kill(-s.value("supervisor"), syscall.SIGKILL)
+	s.until("the keeper's end", func() bool { return !keeper.alive() })
+	if Dead(path) {
+		t.Error("a client that was never seen counts as dead")
 	}
 }
 

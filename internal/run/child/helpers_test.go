@@ -43,6 +43,7 @@ func supervise(grace string, args []string) int {
 	defer stop()
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGINT, syscall.SIGTERM)
 	c := Command{Args: args, Notify: func(msg string) { fmt.Fprintln(os.Stderr, "notice:", msg) }}
+	c.Client, c.Liveness = os.Getenv("CLIENT") != "", os.Getenv("LIVENESS")
 	c.Grace, _ = time.ParseDuration(grace)
 	fmt.Fprintf(os.Stderr, "supervisor=%d.\n", os.Getpid())
 	result, err := Run(ctx, c)

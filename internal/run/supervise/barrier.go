@@ -33,6 +33,8 @@ type barrier struct {
 	// fence is nil if none stands, and obstacle then says why one is missing, if it is needed.
 	fence    *fence.Fence
 	obstacle error
+	// blind is set if the client's state is in doubt, so that we could not see a successor come.
+	blind bool
 	// used is set once a connection to the bucket has come to the fence.
 	used atomic.Bool
 
@@ -163,8 +165,8 @@ func (b *barrier) watch(ctx context.Context) (stop context.Context, kill <-chan 
 		case !b.unfenced():
 			b.Say("the lock was lost; " + b.client.Client + " is shut out of its state, and told to stop")
 			tellToStop()
-		case b.awaitIntruder(running, etag, tellToStop):
-			b.Say("the lock was lost to another run; killing " + b.client.Client + " before it can write")
+		case b.blind || b.awaitIntruder(running, etag, tellToStop):
+			b.Say("the lock was lost, and another run may have the state; killing " + b.client.Client + " before it can write")
 			close(killNow)
 		}
 	})

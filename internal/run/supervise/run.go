@@ -72,7 +72,7 @@ func (h *holding) runOwnClient(ctx context.Context, c *Client) Result {
 		return h.release(ctx, result)
 	case c.LockOff && !otherState && ctx.Err() == nil:
 		// With -lock=false from the user, our lock may be all that guards the client's state.
-		b := &barrier{guard: h.guard, client: c}
+		b := &barrier{guard: h.guard, client: c, blind: true}
 		if c.WritesState() {
 			b.obstacle = fmt.Errorf("its state is in doubt: %w", reason.error)
 		}
