@@ -326,6 +326,16 @@ func TestRestoreGoesOnWithoutTagsButNeverWithoutEncryption(t *testing.T) {
 	testbed.Equal(b, "the current version", b.newestVersion(), current)
 }
 
+func TestADeclinedRestoreStillMakesADeadRunsPlansStale(t *testing.T) {
+	t.Parallel()
+	b := versionedSandbox(t, clients.Lockfile)
+	old := b.putProtected(1, "team=a")
+	b.hold(key, "--lease", "2s").Kill()
+	b.restore(2, "--version", old, "--wait", "2m")
+	testbed.Equal(b, "the state", b.Object(key)+" "+b.protection(), stateBody("a", 2)+" aws:kms team=a")
+	testbed.Equal(b, "the version only raised the serial", b.history(key)[0].Versions[0].SerialOnly, true)
+}
+
 func TestARestoreInterruptedAtItsQuestionFreesTheLock(t *testing.T) {
 	t.Parallel()
 	b := versionedSandbox(t, clients.Dual)

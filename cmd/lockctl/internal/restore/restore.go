@@ -103,7 +103,7 @@ func run(ctx context.Context, o *options) error {
 		return j.preview(ctx)
 	}
 
-	hold, err := o.Acquire(ctx, t, s, o.request, protocol.Terms{})
+	hold, err := o.AcquireAndMend(ctx, t, s, o.request)
 	if err != nil {
 		return err
 	}
