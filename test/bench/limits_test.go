@@ -45,6 +45,7 @@ func costlyDirectories() (accepted, refused map[string][]string) {
 		"json":          twice(`{"locals":{"name":[` + strings.Repeat("1,", 249_000) + `1]}}`),
 		"long-words":    append(twice(local(`"`+strings.Repeat("x", 4*mebibyte-100)+`"`)), numbers, "# "+strings.Repeat("x", 4*mebibyte-100)),
 		"generated":     append(slices.Repeat([]string{numbered(20_000, "resource \"aws_cloudwatch_log_group\" \"name%d\" {\n  name = \"a value of an ordinary length\"\n}\n")}, 8), plain),
+		"nested-tries":  using(strings.Repeat("try(", 60) + "1" + strings.Repeat(")", 60)),
 		"many-files":    append(make([]string, 16_000), plain),
 		"loops":         append(using(`[for a in local.n : length([for b in local.n : length([for c in [1,2,3,4] : a + c])])]`), numbers, strings.ReplaceAll(numbers, "name", "other")),
 	}
@@ -53,7 +54,6 @@ func costlyDirectories() (accepted, refused map[string][]string) {
 		"many-large":    append(slices.Repeat([]string{numbers}, 40), plain),
 		"long-heredoc":  {local("<<EOF\n"+strings.Repeat("xxxxxxxxxxxxxxx\n", 240_000)+"EOF") + plain},
 		"endless-loops": using(strings.Repeat("[for a in local.n : length(", 8) + "[]" + strings.Repeat(")]", 8)),
-		"endless-tries": using(strings.Repeat("try(", 60) + "1" + strings.Repeat(")", 60)),
 		"huge-number":   using(`"a${1e99999999}"`),
 	}
 	return accepted, refused

@@ -15,7 +15,7 @@ import (
 	"github.com/statelock/statelock/internal/testbed/tools"
 )
 
-var spellingSeeds = flag.Int("spellings", map[bool]int{false: 2, true: 3}[testbed.Long], "how many generated backends each client must accept")
+var spellingSeeds = flag.Int("spellings", 3, "how many generated backends each client must accept")
 
 // What a backend is generated from. In a bucket or a table, %s is a name of the test's own.
 var (

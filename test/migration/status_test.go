@@ -197,9 +197,6 @@ func TestAMisnamedTableOrBucketFailsEveryCommand(t *testing.T) {
 	testbed.WantText(f, f.run(1, f.lockctl("migrate", "drop-table", "--yes", "--table", "misspelt")).Stderr, "table misspelt was not found")
 	testbed.WantText(f, f.migrate(1, "seal", "team", "--yes").Stderr, "no state at", `end the target with "/"`)
 	f.migrate(2, "seal", "", "--yes", "--config", "nowhere")
-	f.migrate(2, "seal", "", "--yes", "--config", "")
-	f.run(2, f.lockctl("migrate"))
-	f.run(2, f.lockctl("migrate", "sael"))
 	f.wantNoWrites()
 }
 

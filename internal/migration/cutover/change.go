@@ -38,7 +38,7 @@ type lockedState struct {
 func (m *Migrator) Change(ctx context.Context, c Change, key string) (changed bool, err error) {
 	s, err := m.checkAndLocate(ctx, key)
 	if err == nil {
-		m, err = m.spelt(&s)
+		m, err = m.underAlias(&s)
 	}
 	if err != nil {
 		return false, err

@@ -66,7 +66,7 @@ func (m *Migrator) ReadLock(ctx context.Context, s *Status) error {
 }
 
 func (m *Migrator) inspect(ctx context.Context, s *Status) error {
-	m, err := m.spelt(s)
+	m, err := m.underAlias(s)
 	if err != nil {
 		return err
 	}
@@ -80,7 +80,7 @@ func (m *Migrator) inspect(ctx context.Context, s *Status) error {
 
 // ReadDigest fills in s.Recorded.
 func (m *Migrator) ReadDigest(ctx context.Context, s *Status) (err error) {
-	s.Recorded, err = m.recordedDigest(ctx, cmp.Or(s.Spelling, s.Key))
+	s.Recorded, err = m.recordedDigest(ctx, cmp.Or(s.Alias, s.Key))
 	return err
 }
 

@@ -42,8 +42,8 @@ func Compare(recorded, md5 string) Digest {
 
 // A Status is what the bucket and the table say of one state.
 type Status struct {
-	// Key is the object's. Spelling is the key in the table's LockID, if that is another.
-	Key, Spelling string
+	// Key is the object's. Alias is the key in the table's LockID, if that is another, as in ./net/a.tfstate.
+	Key, Alias string
 	// ETag is empty if the bucket has no state, and Recorded if the table has no digest.
 	ETag, Recorded string
 	Digest         Digest

@@ -72,7 +72,7 @@ func (f *Fleet) Plan(c cutover.Change) []Result {
 
 // needs reports whether the change would alter the state.
 func (s *State) needs(c cutover.Change) bool {
-	return slices.ContainsFunc(s.spellings, func(status *cutover.Status) bool { return needs(status, c) })
+	return slices.ContainsFunc(s.byKey, func(status *cutover.Status) bool { return needs(status, c) })
 }
 
 func needs(s *cutover.Status, c cutover.Change) bool {
@@ -140,19 +140,19 @@ func (f *Fleet) Apply(ctx context.Context, c cutover.Change, plan []Result, done
 	return context.Cause(ctx)
 }
 
-// change makes the change under each of the state's spellings.
+// change makes the change under the state's key and each alias.
 func (f *Fleet) change(ctx context.Context, c cutover.Change, s *State) (anyChanged bool, err error) {
-	for _, status := range s.spellings {
+	for _, status := range s.byKey {
 		if c.Verb == cutover.Repair && !needs(status, c) && !status.LockedByMigrate() {
 			continue
 		}
-		changed, err := f.migrator().Change(ctx, c, cmp.Or(status.Spelling, status.Key))
+		changed, err := f.migrator().Change(ctx, c, cmp.Or(status.Alias, status.Key))
 		if anyChanged = anyChanged || changed; err != nil {
 			return anyChanged, err
 		}
 	}
-	if len(s.spellings) > 1 && c.Verb == cutover.Unseal {
-		// The clients of the other spelling would leave this digest stale with their first write.
+	if len(s.byKey) > 1 && c.Verb == cutover.Unseal {
+		// The clients of the alias would leave this digest stale with their first write.
 		err = f.backend.States().DeleteDigest(ctx, s.Key)
 	}
 	return anyChanged, err

@@ -24,7 +24,7 @@ func stateWith(traits ...trait) *State {
 	for _, apply := range traits {
 		apply(s)
 	}
-	s.spellings = []*cutover.Status{&s.Status}
+	s.byKey = []*cutover.Status{&s.Status}
 	return s
 }
 

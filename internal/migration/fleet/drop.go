@@ -21,8 +21,8 @@ const (
 // ErrInUse means that a table has a lock or an unsealed digest.
 var ErrInUse = errors.New("the table is still in use")
 
-// A Census is what a table holds, for every bucket.
-type Census struct {
+// Contents is what a table holds, for every bucket.
+type Contents struct {
 	Seals int
 	// Locks and Unsealed, the BUCKET/KEY of each digest without a seal, are sorted.
 	Locks    []lock.Entry
@@ -30,12 +30,12 @@ type Census struct {
 }
 
 // InUse reports whether anything stands in the way of dropping the table.
-func (c Census) InUse() bool { return len(c.Locks)+len(c.Unsealed) > 0 }
+func (c Contents) InUse() bool { return len(c.Locks)+len(c.Unsealed) > 0 }
 
 // A Drop removes one table.
 type Drop struct {
-	// Census is the latest, and empty for a table that was already being deleted.
-	Census Census
+	// Contents is the latest, and empty for a table that was already being deleted.
+	Contents Contents
 
 	table   *ddbstore.Table
 	created time.Time
@@ -43,7 +43,7 @@ type Drop struct {
 	asked, underWay bool
 }
 
-// PlanDrop makes sure that the table is a lock table, and takes its census. It never writes.
+// PlanDrop makes sure that the table is a lock table, and reads its contents. It never writes.
 func PlanDrop(ctx context.Context, t *ddbstore.Table, scanned func(n int)) (*Drop, error) {
 	d := &Drop{table: t}
 	table, err := d.describe(ctx)
@@ -63,7 +63,7 @@ func PlanDrop(ctx context.Context, t *ddbstore.Table, scanned func(n int)) (*Dro
 }
 
 func (d *Drop) count(ctx context.Context, scanned func(n int)) error {
-	var c Census
+	var c Contents
 	sealed := map[string]bool{}
 	for item, err := range d.table.Scan(ctx, "", scanned) {
 		switch {
@@ -83,9 +83,9 @@ func (d *Drop) count(ctx context.Context, scanned func(n int)) error {
 	slices.SortFunc(c.Locks, scope.ByPath)
 	if !c.InUse() && d.asked {
 		// A table that is going may be scanned as empty.
-		c.Seals = max(c.Seals, d.Census.Seals)
+		c.Seals = max(c.Seals, d.Contents.Seals)
 	}
-	d.Census = c
+	d.Contents = c
 	return nil
 }
 
@@ -98,8 +98,8 @@ func entryOf(item ddbstore.Item) lock.Entry {
 	return entry
 }
 
-// Run deletes the table, and waits up to wait for it to be gone. It takes a new
-// census before each attempt, and returns ErrInUse if that forbids it.
+// Run deletes the table, and waits up to wait for it to be gone. It reads the
+// contents again before each attempt, and returns ErrInUse if they forbid it.
 func (d *Drop) Run(ctx context.Context, wait time.Duration) error {
 	clock := d.table.Retry().Clock
 	started := clock.Now()
@@ -151,7 +151,7 @@ func (d *Drop) request(ctx context.Context) error {
 	if err := d.count(ctx, func(int) {}); err != nil {
 		return err
 	}
-	if d.Census.InUse() {
+	if d.Contents.InUse() {
 		return ErrInUse
 	}
 	d.asked = true

@@ -45,7 +45,7 @@ func (f *Fleet) Next(s *State) (Step, []scan.Declaration) {
 		withTable    = where(s.Declarations, func(d scan.Declaration) bool { return d.Names(f.Table()) })
 		otherTable   = where(s.Declarations, func(d scan.Declaration) bool { return d.DynamoDBTable != "" && !d.Names(f.Table()) })
 		noLockfile   = where(writers, func(d scan.Declaration) bool { return !d.UseLockfile })
-		misspelt     = where(writers, func(d scan.Declaration) bool { return s.Exists() && s.isMisspeltBy(d) })
+		aliased      = where(writers, func(d scan.Declaration) bool { return s.Exists() && s.isAliasedBy(d) })
 		mustWait     = func(d scan.Declaration) bool { return d.Names(f.Table()) && f.repository.Obstacle(d) != "" }
 		lockfileOnly = len(writers) > 0 && !slices.ContainsFunc(writers, func(d scan.Declaration) bool { return d.Mode() != protocol.ModeS3 })
 	)
@@ -73,11 +73,11 @@ func (f *Fleet) Next(s *State) (Step, []scan.Declaration) {
 		return StepOtherTable, otherTable
 	case s.Sealed && s.Digest != cutover.DigestNone:
 		return StepSeal, nil
-	case len(misspelt) > 0 && !s.Sealed:
+	case len(aliased) > 0 && !s.Sealed:
 		// The key must change before a lockfile can be added, and that changes the lock.
 		return StepSeal, nil
-	case len(misspelt) > 0 && !slices.ContainsFunc(misspelt, mustWait):
-		return StepCorrectKey, misspelt
+	case len(aliased) > 0 && !slices.ContainsFunc(aliased, mustWait):
+		return StepCorrectKey, aliased
 	case s.Sealed && len(withTable) > 0:
 		if waiting := where(withTable, mustWait); len(waiting) > 0 {
 			return StepNotYet, waiting

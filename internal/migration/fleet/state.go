@@ -16,15 +16,15 @@ import (
 
 // A State is the evidence on one state.
 type State struct {
-	// Status sums up the spellings. It is sealed only if all are, and has the worst digest.
+	// Status sums up byKey. It is sealed only if all are, and has the worst digest.
 	cutover.Status
 	Bucket       string
 	Declarations []scan.Declaration
 	// Err is why some of the evidence could not be read.
 	Err error
 
-	// spellings has the evidence under each LockID of the state. The object's own key is last.
-	spellings []*cutover.Status
+	// byKey has the evidence under each LockID of the state. The object's own key is last.
+	byKey []*cutover.Status
 }
 
 // Dir returns the directory of the state's first backend, or else of its first reader, or "".
@@ -35,26 +35,26 @@ func (s *State) Dir() string {
 	return ""
 }
 
-// OtherSpellings returns the keys, besides the object's, under which the table or a backend has the state.
-func (s *State) OtherSpellings() (keys []string) {
-	for _, status := range s.spellings {
-		if status.Spelling != "" {
-			keys = append(keys, status.Spelling)
+// Aliases returns the keys, besides the object's, under which the table or a backend has the state.
+func (s *State) Aliases() (keys []string) {
+	for _, status := range s.byKey {
+		if status.Alias != "" {
+			keys = append(keys, status.Alias)
 		}
 	}
 	return keys
 }
 
-// keys returns every spelling of the state's key.
-func (s *State) keys() []string { return append(s.OtherSpellings(), s.Key) }
+// keys returns the state's key and its aliases.
+func (s *State) keys() []string { return append(s.Aliases(), s.Key) }
 
 // worstLast orders the verdicts on a digest.
 var worstLast = []cutover.Digest{cutover.DigestNone, cutover.DigestMatches, cutover.DigestStale, cutover.DigestOrphan, cutover.DigestUnknown}
 
-// sumUp brings s.Status up to date with the spellings.
+// sumUp brings s.Status up to date with byKey.
 func (s *State) sumUp() {
 	sum := cutover.Status{Key: s.Key, Sealed: true}
-	for _, status := range s.spellings {
+	for _, status := range s.byKey {
 		sum.ETag, sum.Recorded = cmp.Or(status.ETag, sum.ETag), cmp.Or(status.Recorded, sum.Recorded)
 		sum.Sealed, sum.Changing = sum.Sealed && status.Sealed, sum.Changing || status.Changing
 		if slices.Index(worstLast, status.Digest) > slices.Index(worstLast, sum.Digest) {
@@ -63,7 +63,7 @@ func (s *State) sumUp() {
 		if status.Locked() && !cutover.HeldByOthers(sum.Lock) {
 			sum.Lock = status.Lock
 			if slices.ContainsFunc(sum.Lock.Records, func(r lock.Record) bool { return r.Store == lock.StoreDynamoDB }) {
-				sum.Lock.Key = cmp.Or(status.Spelling, s.Key) // That is the key to unlock.
+				sum.Lock.Key = cmp.Or(status.Alias, s.Key) // That is the key to unlock.
 			}
 		}
 	}
@@ -116,7 +116,7 @@ func (s *State) locksAreSplit() bool {
 	var kinds []locks
 	for _, d := range s.Declarations {
 		kind := locks{scan.TableName(d.DynamoDBTable), s.Key, d.UseLockfile}
-		if s.isMisspeltBy(d) {
+		if s.isAliasedBy(d) {
 			kind.item = d.Key
 		}
 		if !d.Writes() || d.Mode() == scan.ModeNone || slices.Contains(kinds, kind) {
@@ -133,9 +133,9 @@ func (s *State) locksAreSplit() bool {
 	return false
 }
 
-// isMisspeltBy reports whether a backend's key is another spelling of the object's.
-func (s *State) isMisspeltBy(d scan.Declaration) bool {
-	return d.Writes() && slices.Contains(s.OtherSpellings(), d.Key)
+// isAliasedBy reports whether a backend's key is an alias of the object's.
+func (s *State) isAliasedBy(d scan.Declaration) bool {
+	return d.Writes() && slices.Contains(s.Aliases(), d.Key)
 }
 
 // where returns the declarations that match.

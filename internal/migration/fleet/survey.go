@@ -59,7 +59,7 @@ type survey struct {
 	declarations []scan.Declaration
 	declared     scope.Index
 	scanned      func(n int)
-	// items has the table's items of the whole bucket by key, since any may be another spelling.
+	// items has the table's items of the whole bucket by key, since any may be an alias.
 	items map[string][]ddbstore.Item
 	// found is keyed by the object's key.
 	found map[string]*State
@@ -136,12 +136,12 @@ func (v *survey) add(ctx context.Context, within scope.Scope) error {
 	}
 	wanted := map[string]bool{}
 	for _, at := range located {
-		wanted[at.Key] = wanted[at.Key] || within.Contains(at.Key) || at.Spelling != "" && within.Contains(at.Spelling)
+		wanted[at.Key] = wanted[at.Key] || within.Contains(at.Key) || at.Alias != "" && within.Contains(at.Alias)
 	}
 	for _, at := range located {
 		if wanted[at.Key] {
-			v.addSpelling(v.state(at.Key), at.Spelling)
-			v.unread[at.Key] = v.unread[at.Key] || within.Only != "" || at.Spelling != ""
+			v.addAlias(v.state(at.Key), at.Alias)
+			v.unread[at.Key] = v.unread[at.Key] || within.Only != "" || at.Alias != ""
 		}
 	}
 	if within.Only != "" {
@@ -169,18 +169,18 @@ func (v *survey) locate(ctx context.Context, keys []string) ([]cutover.Status, e
 func (v *survey) state(key string) *State {
 	if v.found[key] == nil {
 		v.found[key] = &State{Status: cutover.Status{Key: key}, Bucket: v.backend.Bucket().Name()}
-		v.addSpelling(v.found[key], "")
+		v.addAlias(v.found[key], "")
 	}
 	return v.found[key]
 }
 
-// addSpelling gives a state what the table and the declarations have under one of its keys.
-func (v *survey) addSpelling(s *State, spelling string) {
-	if slices.ContainsFunc(s.spellings, func(known *cutover.Status) bool { return known.Spelling == spelling }) {
+// addAlias gives a state what the table and the declarations have under one of its keys.
+func (v *survey) addAlias(s *State, alias string) {
+	if slices.ContainsFunc(s.byKey, func(known *cutover.Status) bool { return known.Alias == alias }) {
 		return
 	}
-	status, key := &cutover.Status{Key: s.Key, Spelling: spelling}, cmp.Or(spelling, s.Key)
-	s.spellings = slices.Insert(s.spellings, 0, status)
+	status, key := &cutover.Status{Key: s.Key, Alias: alias}, cmp.Or(alias, s.Key)
+	s.byKey = slices.Insert(s.byKey, 0, status)
 	for _, item := range v.items[key] {
 		switch {
 		case item.Lock == nil:
@@ -192,7 +192,7 @@ func (v *survey) addSpelling(s *State, spelling string) {
 		}
 	}
 	for _, d := range v.declared.Find(key) {
-		if spelling == "" || !slices.Contains(s.Declarations, d) {
+		if alias == "" || !slices.Contains(s.Declarations, d) {
 			s.Declarations = append(s.Declarations, d)
 		}
 	}
@@ -213,7 +213,7 @@ func (v *survey) list(ctx context.Context, within scope.Scope) error {
 					v.unread[v.state(key).Key] = true
 					delete(ignored, key)
 				case v.found[key] != nil || strings.HasSuffix(key, stateSuffix) || len(v.declared.Find(key)) > 0:
-					for _, status := range v.state(key).spellings {
+					for _, status := range v.state(key).byKey {
 						status.ETag = object.ETag
 					}
 				case !s3store.IsCompanion(key):
@@ -283,7 +283,7 @@ func (v *survey) divide(inScope map[string]*State) {
 	keyIsUnder := func(d scan.Declaration) bool { return v.within.IsPrefix() && d.Writes() && v.within.MayHave(d.Key) }
 	for _, key := range slices.Sorted(maps.Keys(v.found)) {
 		s := v.found[key]
-		for _, status := range s.spellings {
+		for _, status := range s.byKey {
 			status.Digest = cutover.Compare(status.Recorded, strings.Trim(status.ETag, `"`))
 			// Only a look at the object tells whether its ETag is an MD5.
 			if status.Digest == cutover.DigestStale {
@@ -304,7 +304,7 @@ func (v *survey) divide(inScope map[string]*State) {
 
 // isStored reports whether the bucket or the table has anything of the state.
 func (s *State) isStored() bool {
-	return s.Exists() || s.Locked() || s.Recorded != "" || slices.ContainsFunc(s.spellings, func(status *cutover.Status) bool { return status.Sealed })
+	return s.Exists() || s.Locked() || s.Recorded != "" || slices.ContainsFunc(s.byKey, func(status *cutover.Status) bool { return status.Sealed })
 }
 
 // Stored returns an entry for each key that the bucket or the table knows of. A state that is only declared may be a mistyped key.
@@ -321,7 +321,7 @@ func (f *Fleet) Stored() (entries []lock.Entry) {
 
 func (f *Fleet) migrator() *cutover.Migrator { return cutover.For(f.backend) }
 
-// examine reads each spelling of the states, several states at once. A failure that concerns
+// examine reads each key of the states, several states at once. A failure that concerns
 // one state becomes its Err, and any other ends the whole.
 func examine(ctx context.Context, states []*State, read func(context.Context, *cutover.Status) error) error {
 	group, running := errgroup.WithContext(ctx)
@@ -331,8 +331,8 @@ func examine(ctx context.Context, states []*State, read func(context.Context, *c
 			break
 		}
 		group.Go(func() error {
-			for i := 0; i < len(s.spellings) && s.Err == nil; i++ {
-				s.Err = read(running, s.spellings[i])
+			for i := 0; i < len(s.byKey) && s.Err == nil; i++ {
+				s.Err = read(running, s.byKey[i])
 			}
 			if s.sumUp(); retry.Transient(s.Err) || concernsAll(s.Err) {
 				return s.Err

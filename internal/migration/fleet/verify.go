@@ -18,7 +18,7 @@ func (f *Fleet) Verify(ctx context.Context, done func(n int)) error {
 	clock := f.backend.Retry().Clock
 	until := clock.Now().Mono + cutover.WriterPause // One pause serves all the states.
 	return examine(ctx, f.Unverified(), func(ctx context.Context, status *cutover.Status) error {
-		if status.Spelling == "" {
+		if status.Alias == "" {
 			defer done(1)
 		}
 		if status.Digest.Sound() {

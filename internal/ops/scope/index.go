@@ -11,7 +11,7 @@ import (
 
 // An Index finds a key's declarations in time that does not grow with their number.
 type Index struct {
-	// byKey is keyed by the cleaned key, which all spellings share.
+	// byKey is keyed by the cleaned key, which its aliases share.
 	byKey map[string][]scan.Declaration
 	// byWorkspace is keyed by what comes before and after the workspace's name.
 	byWorkspace map[[2]string][]scan.Declaration

@@ -31,7 +31,7 @@ type Scope struct {
 // IsPrefix reports whether the scope is everything under its prefixes.
 func (s Scope) IsPrefix() bool { return s.Only == "" && s.Declaring == nil && !s.EveryWorkspace }
 
-// MayHave reports whether a key is in the scope, or may be another spelling of one that is.
+// MayHave reports whether a key is in the scope, or may be an alias of one that is.
 func (s Scope) MayHave(key string) bool {
 	cleaned := state.CleanKey(key)
 	return s.Contains(key) || cleaned != key && s.Contains(cleaned) || s.Only != "" && cleaned == state.CleanKey(s.Only)
@@ -73,7 +73,7 @@ func sharedPrefix(a, b string) string {
 	return a
 }
 
-// Locks returns the scope's locks and seals, sorted by key. It includes those that the table has under another spelling.
+// Locks returns the scope's locks and seals, sorted by key. It includes those that the table has under an alias.
 func (s Scope) Locks(ctx context.Context, locker *protocol.Locker, scanned protocol.Scanned) ([]lock.Entry, error) {
 	if s.Only != "" {
 		entry, err := locker.Inspect(ctx, s.Only)
@@ -101,7 +101,7 @@ func TableLocks(ctx context.Context, table *ddbstore.Table, scanned func(n int))
 	return oneSealEach(entries), nil
 }
 
-// oneSealEach leaves out the seals of a state's other spellings. A lock stays under the key that unlocks it.
+// oneSealEach leaves out the seals of a state's aliases. A lock stays under the key that unlocks it.
 func oneSealEach(entries []lock.Entry) []lock.Entry {
 	sealed := map[string]bool{}
 	for _, e := range entries {

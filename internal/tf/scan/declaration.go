@@ -154,7 +154,7 @@ func (d Declaration) OwnKey() (string, bool) {
 // CleanKey returns the key without "./" or "//".
 func (d Declaration) CleanKey() string { return state.CleanKey(d.Key) }
 
-// WorkspaceOf returns the backend's workspace whose state has this key, in any spelling, or "".
+// WorkspaceOf returns the backend's workspace whose state has this key, or an alias of it, or "".
 func (d Declaration) WorkspaceOf(key string) string {
 	if state.CleanKey(key) == d.CleanKey() {
 		return state.DefaultWorkspace

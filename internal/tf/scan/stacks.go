@@ -100,7 +100,7 @@ func parseStackLine(source []byte, at eval.Place) (stackLine, error) {
 	case isWrongType && strings.HasPrefix(wrongType.Field, "env"):
 		return line, at.Errorf(`env must be an object of strings, as in {"STAGE": "prod"}`)
 	case err != nil || !errors.Is(end, io.EOF):
-		return line, at.Errorf("the line is not one JSON object like %s", stacksExample)
+		return line, at.Errorf("the line is not one JSON object like %s; write one on each line, end it with LF or CRLF, and add no comments", stacksExample)
 	case line.Dir == "":
 		return line, at.Errorf("dir is missing or empty; a line looks like %s", stacksExample)
 	case slices.Contains(line.BackendConfig, ""):
@@ -234,23 +234,23 @@ func (r run) environment(process eval.Env) eval.Env {
 	return env
 }
 
-// options returns vars as options of init. JSON that is not a string is also valid HCL.
-func (r run) options() (words []string) {
+// options returns vars as options of init, each passed through show. JSON that is not a string is also valid HCL.
+func (r run) options(show func(item string) string) (words []string) {
 	for _, name := range slices.Sorted(maps.Keys(r.vars)) {
 		value := string(r.vars[name])
 		_ = json.Unmarshal(r.vars[name], &value) // Anything but a string stays as it is.
-		words = append(words, "-var="+name+"="+value)
+		words = append(words, "-var="+show(name+"="+value))
 	}
 	return words
 }
 
-// givenEnv returns the environment in which a command on the directory alone would see this run.
+// givenEnv returns the environment in which a command on the directory alone would see this run. It is for printing.
 func (r run) givenEnv() map[string]*string {
 	if len(r.vars) == 0 {
 		return r.env
 	}
 	const name = "TF_CLI_ARGS_init"
-	return merge(r.env, map[string]*string{name: new(strings.TrimSpace(*cmp.Or(r.env[name], new("")) + " " + text.Command(r.options()...)))})
+	return merge(r.env, map[string]*string{name: new(strings.TrimSpace(*cmp.Or(r.env[name], new("")) + " " + text.Command(r.options(text.HideArgument)...)))})
 }
 
 // excludes reports whether a line leaves out the directory, or one above it.

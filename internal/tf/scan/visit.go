@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"strings"
 
 	"github.com/statelock/statelock/internal/tf/eval"
 	"github.com/statelock/statelock/internal/tf/terragrunt"
@@ -100,7 +101,7 @@ func (v *visit) open(ctx context.Context, dir *eval.Directory) (kind Kind, err e
 		}
 		return kind, err
 	}
-	return kind, v.stack.AddOptions(v.run.options(), eval.Place{File: v.stacks.file}, nil)
+	return kind, v.stack.AddOptions(v.run.options(strings.Clone), eval.Place{File: v.stacks.file}, nil)
 }
 
 func (v *visit) scope(mod *eval.Module, workspace string, isChild bool) *eval.Scope {

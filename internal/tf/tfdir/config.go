@@ -99,7 +99,7 @@ func (s Settings) checkState(c backend.Config, at eval.Place) error {
 			"or pass what init is given with --backend-config FILE or --backend-config %[1]s=VALUE", Missing(c))
 	case strings.Contains(c.Bucket, "/") && !strings.HasPrefix(c.Bucket, "arn:"):
 		return s.Find("bucket").At.Errorf("the bucket %q has a slash; a store may ignore that, but a lock table does not, "+
-			"so two spellings would not block each other; give the bucket's name alone, and put any folder in key", c.Bucket)
+			"so the two names would not block each other; give the bucket's name alone, and put any folder in key", c.Bucket)
 	}
 	return nil
 }

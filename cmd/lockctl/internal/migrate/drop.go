@@ -92,11 +92,11 @@ func runDrop(ctx context.Context, o *dropOptions) error {
 			"and apply beside a new one; first deny dynamodb:CreateTable on it, or keep the table")
 	}
 
-	switch seals := console.Count(drop.Census.Seals, "seal"); {
-	case drop.Census.InUse():
+	switch seals := console.Count(drop.Contents.Seals, "seal"); {
+	case drop.Contents.InUse():
 		err = fleet.ErrInUse
 	case o.dryRun:
-		return printDrop(o.Env, table, drop.Census, false, "Would drop table "+table+" and its "+seals+".")
+		return printDrop(o.Env, table, drop.Contents, false, "Would drop table "+table+" and its "+seals+".")
 	default:
 		question := "This cannot be undone, and states can no longer be unsealed. Drop table " + table + " and its " + seals + "?"
 		if err := o.Console.Confirm(ctx, o.yes, question); err != nil {
@@ -106,9 +106,9 @@ func runDrop(ctx context.Context, o *dropOptions) error {
 		err = drop.Run(ctx, o.wait)
 	}
 	if errors.Is(err, fleet.ErrInUse) {
-		return cmp.Or(printDrop(o.Env, table, drop.Census, false, ""), refuseDrop(o.Env, table, drop.Census))
+		return cmp.Or(printDrop(o.Env, table, drop.Contents, false, ""), refuseDrop(o.Env, table, drop.Contents))
 	} else if err != nil {
 		return err
 	}
-	return printDrop(o.Env, table, drop.Census, true, "Dropped table "+table+" and its "+console.Count(drop.Census.Seals, "seal")+".")
+	return printDrop(o.Env, table, drop.Contents, true, "Dropped table "+table+" and its "+console.Count(drop.Contents.Seals, "seal")+".")
 }

@@ -27,7 +27,7 @@ type stateName struct {
 }
 
 // printDrop prints the JSON, or else the sentence if there is one.
-func printDrop(env *cli.Env, table string, c fleet.Census, dropped bool, sentence string) error {
+func printDrop(env *cli.Env, table string, c fleet.Contents, dropped bool, sentence string) error {
 	if !env.JSON {
 		if sentence == "" {
 			return nil
@@ -46,7 +46,7 @@ func printDrop(env *cli.Env, table string, c fleet.Census, dropped bool, sentenc
 }
 
 // refuseDrop names what keeps the table in use, and returns the command's error.
-func refuseDrop(env *cli.Env, table string, c fleet.Census) error {
+func refuseDrop(env *cli.Env, table string, c fleet.Contents) error {
 	var locks, digests []string
 	for _, e := range c.Locks {
 		locks = append(locks, (&lock.HeldError{Entry: e}).Error())

@@ -24,7 +24,7 @@ type stateStatus struct {
 	Bucket       string              `json:"bucket"`
 	Key          string              `json:"key"`
 	Dir          string              `json:"dir,omitempty"`
-	Spellings    []string            `json:"spellings,omitempty"`
+	Aliases      []string            `json:"spellings,omitempty"`
 	Exists       bool                `json:"exists"`
 	Digest       cutover.Digest      `json:"digest"`
 	Sealed       bool                `json:"sealed"`
@@ -56,7 +56,7 @@ func (m *migration) printStatus() error {
 	rows := [][]console.Cell{append(m.keyCells("BUCKET", "KEY", "DIRECTORY"), console.Cells("DIGEST", "LOCK", "DECLARED", "HAZARD", "NEXT")...)}
 	for _, f := range findings {
 		key := f.Key
-		if others := f.OtherSpellings(); len(others) > 0 {
+		if others := f.Aliases(); len(others) > 0 {
 			key += " (also " + strings.Join(others, ", ") + ")"
 		}
 		rows = append(rows, append(m.keyCells(f.Bucket, key, f.Dir()), statusCells(f)...))
@@ -105,7 +105,7 @@ func (m *migration) statusJSON(findings []finding) []stateStatus {
 	out := make([]stateStatus, len(findings))
 	for i, s := range findings {
 		out[i] = stateStatus{
-			Bucket: s.Bucket, Key: s.Key, Dir: m.dir(s.State), Spellings: s.OtherSpellings(), Exists: s.Exists(), Digest: s.Digest, Sealed: s.Sealed,
+			Bucket: s.Bucket, Key: s.Key, Dir: m.dir(s.State), Aliases: s.Aliases(), Exists: s.Exists(), Digest: s.Digest, Sealed: s.Sealed,
 			Declarations: make([]declarationStatus, len(s.Declarations)), Hazards: s.Hazards(), Next: s.step,
 			Advice: m.advise(s),
 		}
