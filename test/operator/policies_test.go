@@ -244,3 +244,46 @@ func TestTheMigrationPoliciesSuffice(t *testing.T) {
 		b.RunCommand(0, "migrate "+command, "", "--yes")
 	}
 }
+
+func TestTheRecoveryPolicySufficesToKeepACopyAndMergeIt(t *testing.T) {
+	t.Parallel()
+	b := newSandbox(t, clients.Dual)
+	c := b.client(tools.Terraform, nil)
+	c.Init(b)
+	applyUnableToSave := func(p policy) string {
+		p.Statement = append(p.Statement, statement{Effect: "Deny", Action: []string{"s3:PutObject"}, Resource: []string{"arn:aws:s3:::" + b.Bucket + "/" + key}})
+		b.restrict(p)
+		return clients.Run(b, c.Lockctl(b, "wrap", "--", c.Path(), "apply", "-auto-approve", "-var=value=kept")).Stderr
+	}
+	testbed.WantText(b, applyUnableToSave(b.policiesTo(b.workOnTheState())), key+".errored.", "lockctl recover")
+
+	b.restrict(b.policiesTo(b.workOnTheState()))
+	if r := b.RunCommand(0, "recover", key, "--yes"); strings.Contains(r.Stderr, "warning") {
+		t.Errorf("got %v", r)
+	}
+	testbed.WantText(b, b.Object(key), "kept")
+}
+
+func TestReadingSufficesForASpeculativePlan(t *testing.T) {
+	t.Parallel()
+	b := newSandbox(t, clients.Dual)
+	b.restrict(b.policiesTo(b.workOnTheState()).keep(func(_ int, action string) bool {
+		return strings.Contains(action, ":Get") || strings.Contains(action, ":List")
+	}))
+	c := b.client(tools.Terraform, nil)
+	c.Init(b)
+	clients.WantExit(b, 0, clients.Run(b, c.Lockctl(b, "wrap", "--speculative", "--", c.Path(), "plan")))
+}
+
+func TestEachModesPoliciesSufficeToJoinALockByItsID(t *testing.T) {
+	t.Parallel()
+	b := newSandbox(t, clients.Dual)
+	b.restrict(b.policiesTo(b.workOnTheState()))
+	c := b.client(tools.Terraform, nil)
+	c.Init(b)
+	b.RunCommand(0, "lock", key, "--id", "mine")
+	c.Env = append(c.Env, "LOCKCTL_LOCK_ID=mine")
+	if r := clients.Run(b, c.Lockctl(b, "wrap", "--", c.Path(), "apply", "-auto-approve")); r.ExitCode != 0 || strings.Contains(r.Stderr, "denied") {
+		t.Errorf("got %v", r)
+	}
+}

@@ -100,6 +100,7 @@ func (b *sandbox) lockctl(c *clients.Client, code int, args ...string) clients.R
 func (b *sandbox) shutOut(c *clients.Client, command string) {
 	b.Helper()
 	running := clients.Start(b, c.Lockctl(b, command, "--lease", "20s", "--", c.Path(), "apply", "-auto-approve"))
+	running.WaitFor(b, "Plan:")
 	running.WaitFor(b, "terraform_data.last (local-exec): Executing")
 	b.RunCommand(0, "unlock", key, "--yes")
 	testbed.WantText(b, clients.WantExit(b, 76, running.Wait(b)).Stderr, ".errored.", "lockctl recover")

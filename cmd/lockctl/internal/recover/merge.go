@@ -56,7 +56,7 @@ func (j *job) recoverAll(ctx context.Context, file []byte) error {
 		return err
 	}
 
-	hold, err := j.Acquire(ctx, j.target, j.backend, j.request, protocol.Terms{})
+	hold, err := j.AcquireAndMend(ctx, j.target, j.backend, j.request)
 	if err != nil {
 		return err
 	}
