@@ -27,10 +27,13 @@ import (
 var ErrNeedsRecovery = errors.New("an earlier run's work has not been recovered")
 
 // A Fence guards one state for as long as its lock is held. It is safe for concurrent use.
-type Fence struct {
+type Fence struct{ *parts }
+
+// parts are two pointers away from a Fence, where fmt does not print the password or the state.
+type parts struct {
 	state *engine.State
 	proxy *proxy.Fence
-	base  recovery.Base
+	base  *recovery.Base
 }
 
 // Start starts a fence for s. Call it once, before the plan, and run each command that
@@ -43,7 +46,7 @@ type Fence struct {
 // localhost or a loopback address, if the Config has proxy settings, or if ALL_PROXY is set
 // and HTTPS_PROXY is not. It fails with [ErrNeedsRecovery] while the state has a recovery copy.
 func Start(s *backend.State) (*Fence, error) {
-	f, ctx := &Fence{state: handle.Unwrap(s)}, s.Context()
+	f, ctx := &Fence{&parts{state: handle.Unwrap(s), base: new(recovery.Base)}}, s.Context()
 	err := f.state.Hold.Err()
 	if err != nil {
 		return nil, err
@@ -72,7 +75,7 @@ func startProxy(ctx context.Context, s *engine.State) (*proxy.Fence, error) {
 // prepare cleans up after earlier runs, and notes the state that the client starts from.
 func (f *Fence) prepare(ctx context.Context) (err error) {
 	b, key, hold := f.state.Backend, f.state.Key, f.state.Hold
-	if f.base, err = recovery.NoteBase(ctx, b, key); err != nil {
+	if *f.base, err = recovery.NoteBase(ctx, b, key); err != nil {
 		return err
 	}
 	// Where there is no state, we cannot know whether the client would accept one in plain text.
@@ -80,7 +83,7 @@ func (f *Fence) prepare(ctx context.Context) (err error) {
 		if err := unfinished.AfterTakeOver(ctx, b, key, hold); err != nil {
 			return fmt.Errorf("the run of %q did not finish, and earlier plans could not be made stale: %w", dead.Who, err)
 		}
-		if f.base, err = recovery.NoteBase(ctx, b, key); err != nil {
+		if *f.base, err = recovery.NoteBase(ctx, b, key); err != nil {
 			return err
 		}
 	}
@@ -108,7 +111,7 @@ func (f *Fence) Environ() []string { return f.proxy.Environment() }
 // Keep goes on after ctx has ended, and through 30 s of outage. After an error the file is
 // the only record of the run's work, so do not delete it.
 func (f *Fence) Keep(ctx context.Context, errored []byte) (copyKey string, err error) {
-	kept, err := recovery.Keep(ctx, f.state.Backend, f.state.Key, f.state.Hold, f.base, errored)
+	kept, err := recovery.Keep(ctx, f.state.Backend, f.state.Key, f.state.Hold, *f.base, errored)
 	return kept.CopyKey, err
 }
 

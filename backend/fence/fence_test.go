@@ -1,6 +1,7 @@
 package fence_test
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 	"time"
@@ -26,6 +27,11 @@ func TestATakeOverMakesEarlierPlansStaleAndAHeldLockKeepsTheErroredState(t *test
 	defer f.Close()
 	stored := string(must(b.Read(ctx, "default")))
 	testbed.WantText(t, stored, `"serial":1,`)
+
+	password := strings.Split(strings.Split(f.Environ()[0], "@")[0], ":")[2]
+	if shown := fmt.Sprintf("%v %+[1]v %#[1]v %[1]s", any(f)); strings.Contains(shown, password) || strings.Contains(shown, "lineage") {
+		t.Errorf("the fence is printed as %s", shown)
+	}
 
 	errored := strings.Replace(stored, "{}", `{"a":{"value":1,"type":"number"}}`, 1)
 	testbed.Equal(t, "the copy's key", must(f.Keep(ctx, []byte(errored))), "")
