@@ -5,6 +5,7 @@ import (
 	"regexp"
 	"testing"
 
+	"github.com/statelock/statelock/internal/testbed"
 	"github.com/statelock/statelock/internal/testbed/tools"
 )
 
@@ -12,6 +13,7 @@ func TestTheDemoNamesItsStoreAndEndsWithAFreeLock(t *testing.T) {
 	for store, flag := range map[string]string{"gofakes3": "-embedded=true", "real MinIO at": "-embedded=false"} {
 		t.Run(store, func(t *testing.T) {
 			if store != "gofakes3" {
+				testbed.OnlyLong(t)
 				tools.Path(t, tools.MinIO)
 			}
 			output, err := exec.Command("go", "run", ".", flag).CombinedOutput()

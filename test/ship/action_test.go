@@ -114,7 +114,11 @@ func isInstalledByTheAction(t *testing.T, s snapshot) {
 }
 
 func isBuiltByTheAction(t *testing.T, s snapshot) {
-	for _, ref := range []string{"main", "v9.9.9"} {
+	refs := []string{"v9.9.9"}
+	if testbed.Long {
+		refs = append(refs, "main")
+	}
+	for _, ref := range refs {
 		j := newJob(t, t.TempDir(), append(testbed.Env(), "GOOS=windows"))
 		result := j.use(s.repo, ref, map[string]string{"releases-url": serveRelease(t, t.TempDir())})
 		testbed.WantText(t, clients.WantExit(t, 0, result).Stdout, "Building")

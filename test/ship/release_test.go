@@ -6,6 +6,7 @@ import (
 	"crypto/sha256"
 	"encoding/json"
 	"fmt"
+	"os"
 	"os/exec"
 	"path/filepath"
 	"regexp"
@@ -93,7 +94,7 @@ func hasCompletions(t *testing.T, s snapshot) {
 }
 
 func hasDeb(t *testing.T, s snapshot) {
-	if _, err := exec.LookPath("dpkg"); err != nil || runtime.GOOS != "linux" {
+	if _, err := exec.LookPath("dpkg"); runtime.GOOS != "linux" || err != nil && os.Getenv("CI") == "" {
 		t.Skip("this needs a Linux that has dpkg")
 	}
 	root := t.TempDir()
