@@ -188,13 +188,25 @@ func TestAnUnfencedClientIsKilledOnceAnotherRunHasItsState(t *testing.T) {
 	testbed.WantText(t, result.Stderr, "killing", "is in no state")
 }
 
-func TestAnUnfencedClientWhoseLockIsRemovedSavesWhileNobodyElseHasCome(t *testing.T) {
+func TestAnUnfencedClientWhoseLockIsRemovedSavesWhileNoOtherWriterHasCome(t *testing.T) {
 	t.Parallel()
 	s := &stack{clients.NewSandbox(t, clients.Lockfile)}
 	j := s.checkout(tools.Terraform, key).start("run --id ours" + applyFirst)
-	s.RunCommand(0, "unlock", key, "--id", "ours")
+	// A plan has nothing that could be overwritten.
+	testbed.Must(t, s.PutObject(key+".tflock", strings.Replace(clients.TerraformLock("planner", "ci@runner", 0), "TypeApply", "TypePlan", 1)))
 	clients.WantExit(t, 76, j.Wait(t))
 	j.finishApply()
+	testbed.WantText(t, s.Object(key), `"first"`)
+}
+
+func TestAnotherWorkspacesErroredStateIsNotTakenForOurs(t *testing.T) {
+	t.Parallel()
+	s := newStack(t, clients.Lockfile)
+	c := s.checkout(tools.Terraform, key)
+	j := c.start("wrap" + applyFirst)
+	c.WriteFile(t, "errored.tfstate", `{"version": 4, "serial": 9, "lineage": "another"}`)
+	j.finishApply()
+	testbed.Equal(t, "standard error", clients.WantExit(t, 0, j.Wait(t)).Stderr, "")
 	testbed.WantText(t, s.Object(key), `"first"`)
 }
 

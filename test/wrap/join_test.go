@@ -56,6 +56,30 @@ func TestWrapJoinsTheLockWhoseIDItIsGivenAndLeavesItInPlace(t *testing.T) {
 	})
 }
 
+func TestAWriterWithOnlyTheIDCannotJoinARunningJob(t *testing.T) {
+	t.Parallel()
+	s := newStack(t, clients.Lockfile)
+	j := s.checkout(tools.Terraform, key).start("run --id job -- sh -c", "terraform apply -auto-approve")
+	other := s.checkout(tools.Terraform, key)
+	other.Env = append(other.Env, "LOCKCTL_LOCK_ID=job")
+	testbed.WantText(t, other.want(75, "wrap"+applyFirst).Stderr, "at the same time", "lockctl lock")
+	j.finishApply()
+	clients.WantExit(t, 0, j.Wait(t))
+}
+
+func TestTheEndOfAFreezeDoesNotHideAJoinedApplyThatDied(t *testing.T) {
+	t.Parallel()
+	s := newStack(t, clients.Lockfile)
+	c := s.checkout(tools.Terraform, key)
+	c.MustRun(t, "plan", "-out=saved")
+	s.RunCommand(0, "lock", key, "--for", "2s")
+	turn := clients.TerraformLock("turn", "ci@runner", 0)
+	turn = strings.Replace(turn, "OperationTypeApply", "lockctl wrap terraform apply", 1)
+	testbed.Must(t, s.PutObject(key+".joined.tflock", turn))
+	testbed.WantText(t, c.want(75, "wrap --wait 1m -- TF apply saved").Stderr, "may have changed infrastructure")
+	testbed.WantText(t, c.want(1, "wrap -- TF apply saved").Stderr, "Saved plan is stale")
+}
+
 func TestANestedRunOnTheSameStateSaysSoAndDoesNotWait(t *testing.T) {
 	t.Parallel()
 	c := newStack(t, clients.Lockfile).checkout(tools.Terraform, key)

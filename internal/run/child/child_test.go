@@ -136,6 +136,11 @@ func TestAClientGetsOneSignalAndSIGTERMForAHangup(t *testing.T) {
 	s.expect("total=2.")
 }
 
+func TestWhatAKilledClientLeavesIsStopped(t *testing.T) {
+	s := withoutTerminal(t, `CLIENT=1 exec "$T" supervise 1h sh -c 'sleep 600 & kill -KILL $$'`)
+	s.expect("result {Status:137 Stopped:true Killed:false Aborted:true}")
+}
+
 func TestAHolderIsDeadOnlyWhenNoClientCanHaveOutlivedIt(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "alive")
 	release, err := NewLiveness(path)

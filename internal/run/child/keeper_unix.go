@@ -211,7 +211,9 @@ func (k *keeper) reap() {
 		k.adopted = k.adopted || pid != k.family.command
 		if pid == k.family.command && !k.ended {
 			k.ended, k.result.Status = true, exitStatus(status)
-			if status.Signaled() && k.interrupt == 0 {
+			if k.Client && status.Signaled() && !slices.Contains(interruptSignals, os.Signal(status.Signal())) {
+				k.obey(order{Stop: true}) // It was killed alone, so nothing has told the rest to end.
+			} else if status.Signaled() && k.interrupt == 0 {
 				k.interrupt = status.Signal() // Our own copy may still be on its way.
 			}
 		}

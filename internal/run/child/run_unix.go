@@ -37,9 +37,11 @@ type report struct {
 	Ended   *Result       `json:",omitempty"`
 }
 
+var interruptSignals = []os.Signal{syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGQUIT}
+
 // catchInterrupts leaves an ignored signal ignored, so that nohup holds for the command too.
 func catchInterrupts(c chan<- os.Signal) {
-	for _, sig := range []os.Signal{syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGQUIT} {
+	for _, sig := range interruptSignals {
 		if !signal.Ignored(sig) {
 			signal.Notify(c, sig)
 		}

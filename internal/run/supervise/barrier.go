@@ -208,9 +208,9 @@ func (b *barrier) awaitLoss(running context.Context) (etag string, lost bool) {
 }
 
 // awaitIntruder is for an unfenced client whose lock was removed. While nobody else has come,
-// saving is the best that it can do, so it is told to stop. The result is true once somebody has.
+// saving is the best that it can do, so it is told to stop. The result is true once somebody has who may write.
 func (b *barrier) awaitIntruder(running context.Context, etag string, tellToStop func()) bool {
-	foreign := func(r lock.Record) bool { return !b.shared.is(r.Info) && r.Info.ID != b.lock.Info().ID }
+	foreign := func(r lock.Record) bool { return r.Info.ID != b.lock.Info().ID && !isPlan(r) }
 	for told := false; ; {
 		entry, err := b.state.Locker().Inspect(running, b.state.Key)
 		if slices.ContainsFunc(entry.Holders(), foreign) {

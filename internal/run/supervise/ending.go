@@ -9,6 +9,7 @@ import (
 	"github.com/statelock/statelock/internal/ops/recovery"
 	"github.com/statelock/statelock/internal/run/child"
 	"github.com/statelock/statelock/internal/run/unfinished"
+	"github.com/statelock/statelock/internal/state"
 	"github.com/statelock/statelock/lock"
 )
 
@@ -45,7 +46,7 @@ func (e *ending) begin(g *guard, c *Client) {
 func (e *ending) finish(ctx context.Context, g *guard, c *Client, ended child.Result, err error) Result {
 	result := Result{Status: ended.Status, Err: err}
 	switch {
-	case c.WritesState() && !writtenAt(e.errored).Equal(e.erroredBefore):
+	case e.leftErrored(c, ended):
 		result.Advice, result.unsaved = e.keep(ctx, g, c), true
 	case !ended.Aborted && !ended.Killed || !c.WritesState():
 		if e.marked {
@@ -57,6 +58,18 @@ func (e *ending) finish(ctx context.Context, g *guard, c *Client, ended child.Re
 		e.cleanUp(ctx, g, c)
 	}
 	return result
+}
+
+// leftErrored reports whether this client has written errored.tfstate. A run in another
+// workspace of the same directory may have done so, and a wrapper may hide a failure.
+func (e *ending) leftErrored(c *Client, ended child.Result) bool {
+	if !c.WritesState() || writtenAt(e.errored).Equal(e.erroredBefore) || ended.Status == 0 && !c.wrapped() {
+		return false
+	}
+	content, _ := os.ReadFile(e.errored) // keep reports a failure.
+	base, baseErr := state.ParseHeader(e.base.Data())
+	errored, err := state.ParseHeader(content)
+	return baseErr != nil || err != nil || errored.Lineage == base.Lineage
 }
 
 // keep stores errored.tfstate, and returns the sentences that say where the work is.

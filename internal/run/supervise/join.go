@@ -5,6 +5,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/statelock/statelock/internal/protocol"
@@ -49,6 +51,12 @@ func (j *job) join(ctx context.Context, outer outerHolds, wantsLock bool) Result
 	if hold.Dir == "" && guest.TimeLeft() <= 0 {
 		return failed(protocol.ErrNotThatLock) // We know only its ID, so its holder may be dead.
 	}
+	if hold.Dir == "" && j.client.WritesState() && runsClients(guest.Info()) {
+		return Result{
+			Err:    refusal(fmt.Sprintf("the lock %s on %s is that of a running job (%s), whose clients could write at the same time", hold.ID, j.state.URL, guest.Info().Operation)),
+			Advice: "To share a lock by its ID alone, take it with lockctl lock. Under lockctl run, pass " + holdsVariable + " on too.",
+		}
+	}
 	waiting := func() { j.Say("waiting for the other client that works under lock " + hold.ID) }
 	done, err := hold.excludeClients(ctx, waiting)
 	if err != nil {
@@ -77,6 +85,11 @@ func (j *job) join(ctx context.Context, outer outerHolds, wantsLock bool) Result
 	return h.release(ctx, j.runAsGuest(ctx, h.guard))
 }
 
+// runsClients reports whether a holder has clients of its own, which take no turn at the second lock.
+func runsClients(holder lock.Info) bool {
+	return slices.ContainsFunc([]string{"lockctl run ", "lockctl wrap ", "OperationType"}, func(prefix string) bool { return strings.HasPrefix(holder.Operation, prefix) })
+}
+
 // runAsGuest asks at the end whether the lock has lasted, as a holder's release would.
 func (j *job) runAsGuest(ctx context.Context, g *guard) Result {
 	result := j.runUnder(ctx, g)
@@ -94,7 +107,7 @@ func (j *job) takeTurn(ctx context.Context) (*protocol.Hold, error) {
 	if req.Operation, req.Queue = operation("wrap", j.client.args[0], j.client), false; !j.WaitGiven {
 		req.Wait = longestTurn
 	}
-	turn, err := j.state.Locker().LockOn(ctx, j.state.Key+record.JoinedSuffix, req, j.terms(req.Operation, j.client, new(lock.Info)))
+	turn, err := j.state.Locker().LockOn(ctx, j.state.Key+record.JoinedSuffix, req, j.terms(ctx, req.Operation, new(lock.Info), j.state, j.client))
 	if err != nil {
 		return nil, fmt.Errorf("clients that join one lock take turns by a second one, on %s%s: %w", j.state.URL, record.JoinedSuffix, err)
 	}

@@ -63,6 +63,8 @@ func (g *guard) makePlansStale(ctx context.Context, client *Client) error {
 	m := g.readMark()
 	if m == nil {
 		return nil
+	} else if m.Unsaved {
+		return errors.New("its work is in no state")
 	}
 	plainText := client != nil && !client.mayEncrypt() || g.shared.Dead != nil && unfinished.RanTerraform(*g.shared.Dead)
 	err := unfinished.RaiseSerial(ctx, g.state.Backend, g.state.Key, g.lock, plainText)
@@ -83,10 +85,8 @@ func (g *guard) makePlansStale(ctx context.Context, client *Client) error {
 }
 
 func (g *guard) makePlansStaleAtEnd(ctx context.Context) error {
-	if m := g.readMark(); m == nil {
+	if g.readMark() == nil {
 		return nil
-	} else if m.Unsaved {
-		return errors.New("its work is in no state")
 	}
 	defer g.stayBusy()()
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), cleanUpTimeout)

@@ -96,9 +96,12 @@ func (j *job) look(ctx context.Context) (etag string, writer *lock.HeldError, er
 
 func isManual(r lock.Record) bool { return record.IsManual(r.Info) }
 
-// mayWrite is false for a dead holder, for lockctl lock, and for a plan, be it lockctl's or plain Terraform's.
+// isPlan recognises lockctl's plans and plain Terraform's.
+func isPlan(r lock.Record) bool {
+	words := strings.Fields(strings.TrimSuffix(r.Info.Operation, unfinished.Suffix))
+	return r.Info.Operation == "OperationTypePlan" || len(words) == 4 && words[0] == "lockctl" && words[3] == "plan"
+}
+
 func mayWrite(r lock.Record) bool {
-	operation := strings.TrimSuffix(r.Info.Operation, unfinished.Suffix)
-	planning := operation == "OperationTypePlan" || strings.HasPrefix(operation, "lockctl ") && strings.HasSuffix(operation, " plan") && len(strings.Fields(operation)) == 4
-	return r.Status != lock.StatusExpired && !planning && !isManual(r)
+	return r.Status != lock.StatusExpired && !isPlan(r) && !isManual(r)
 }

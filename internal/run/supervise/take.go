@@ -43,7 +43,7 @@ func (s *Supervisor) take(ctx context.Context, st *State, client *Client, verb s
 		req.Wait = max(client.LockTimeout, 0)
 	}
 	var dead lock.Info
-	terms := s.terms(req.Operation, client, &dead)
+	terms := s.terms(ctx, req.Operation, &dead, st, client)
 	if !s.WaitGiven && (verb == "wrap" || req.Wait > 0) {
 		terms.OutlastDead = s.outlastDead()
 	}
@@ -78,11 +78,12 @@ func operation(verb, program string, client *Client) string {
 
 // terms are those of a supervised lock, on which a lapse is no loss until the store says so.
 // Dead is set to each dead holder that is met.
-func (s *Supervisor) terms(operation string, client *Client, dead *lock.Info) protocol.Terms {
+func (s *Supervisor) terms(ctx context.Context, operation string, dead *lock.Info, st *State, client *Client) protocol.Terms {
 	return protocol.Terms{
 		Supervised: true,
 		Abandoned:  func(r lock.Record) bool { return r.Lease == 0 && child.Dead(livenessPath(r.Info)) },
 		TakeOver: func(r lock.Record) (string, error) {
+			r = unfinished.Behind(ctx, st.Backend, st.Key, r)
 			switch *dead = r.Info; {
 			case s.OnExpired == Fail:
 				return "", errLeftToAHuman
@@ -127,7 +128,9 @@ func (s *Supervisor) beginHolding(ctx context.Context, st *State, hold *protocol
 	if !replaced {
 		return h
 	}
-	_ = os.Remove(livenessPath(dead.Info)) // Only one that died on this machine has left it.
+	dead = unfinished.Behind(ctx, st.Backend, st.Key, dead)
+	defer unfinished.RemoveGuest(ctx, st.Backend, st.Key, dead) // Our own record now says what that one did.
+	_ = os.Remove(livenessPath(dead.Info))                      // Only one that died on this machine has left it.
 	if err := unfinished.MendDigest(ctx, st.Backend, st.Key, dead); err != nil {
 		s.Warn("could not check the digest that the dead holder left: " + err.Error())
 	}

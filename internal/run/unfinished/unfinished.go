@@ -15,6 +15,7 @@ import (
 
 	"github.com/statelock/statelock/internal/engine"
 	"github.com/statelock/statelock/internal/protocol"
+	"github.com/statelock/statelock/internal/record"
 	"github.com/statelock/statelock/internal/retry"
 	"github.com/statelock/statelock/internal/state"
 	"github.com/statelock/statelock/internal/store/s3store"
@@ -64,10 +65,38 @@ func AfterTakeOver(ctx context.Context, b *engine.Backend, key string, hold *pro
 	if !replaced {
 		return nil
 	}
-	if err := MendDigest(ctx, b, key, dead); err != nil || !Suspect(dead.Info) {
-		return err
+	dead = Behind(ctx, b, key, dead)
+	err := MendDigest(ctx, b, key, dead)
+	if err == nil && Suspect(dead.Info) {
+		err = RaiseSerial(ctx, b, key, hold, RanTerraform(dead.Info))
 	}
-	return RaiseSerial(ctx, b, key, hold, RanTerraform(dead.Info))
+	if err == nil {
+		RemoveGuest(ctx, b, key, dead)
+	}
+	return err
+}
+
+// Behind returns the record of the run that worked under an expired lock. That is dead itself,
+// unless it is from lockctl lock and a client that had joined it has left its turn in place.
+func Behind(ctx context.Context, b *engine.Backend, key string, dead lock.Record) lock.Record {
+	if record.IsManual(dead.Info) {
+		// A role that may not read the turn could not have taken it.
+		if turn, _ := b.Locker().Inspect(ctx, key+record.JoinedSuffix); len(turn.Records) > 0 {
+			return turn.Records[0]
+		}
+	}
+	return dead
+}
+
+// RemoveGuest removes the record that Behind returned, if that is the turn of a client that had joined.
+func RemoveGuest(ctx context.Context, b *engine.Backend, key string, dead lock.Record) {
+	if !strings.HasSuffix(dead.Info.Path, key+record.JoinedSuffix) {
+		return
+	}
+	// A turn that stays only makes the next guest raise the serial once more.
+	if turn, _ := b.Locker().Inspect(ctx, key+record.JoinedSuffix); len(turn.Records) > 0 && turn.Records[0].Nonce == dead.Nonce {
+		_ = b.Locker().ForceUnlock(ctx, turn)
+	}
 }
 
 // RaiseSerial makes every saved plan of the state stale, and changes nothing else. Where there is
