@@ -29,7 +29,7 @@ func TestATakeOverMakesEarlierPlansStaleAndAHeldLockKeepsTheErroredState(t *test
 	testbed.WantText(t, stored, `"serial":1,`)
 
 	password := strings.Split(strings.Split(f.Environ()[0], "@")[0], ":")[2]
-	if shown := fmt.Sprintf("%v %+[1]v %#[1]v %[1]s", any(f)); strings.Contains(shown, password) || strings.Contains(shown, "lineage") {
+	if shown := fmt.Sprintf("%+v %#v %s", f, f, []any{f}); strings.Contains(shown, password) || strings.Contains(shown, "lineage") {
 		t.Errorf("the fence is printed as %s", shown)
 	}
 
