@@ -2,6 +2,7 @@ package sim
 
 import (
 	"errors"
+	"math"
 	"slices"
 	"time"
 
@@ -84,6 +85,8 @@ func (w *world) judgeExpiry(r *request, old *version) {
 		w.breach(onlyLeases, "%s took the %s %s, whose lease of %v had not run out", r.job.id, r.place, old, old.record.Lease)
 	case withLockfile && owner.evicted[atLockfile]:
 		owner.evict(atItem) // The lockfile's removal has ended this hold already.
+	case owner.everEvicted && !old.replaced.exists() && owner.hold != nil && owner.hold.TimeLeft() == math.MaxInt64:
+		// The lock was removed under its holder, and a renewal from before the suspension has recreated it.
 	case owner.relies():
 		w.breach(exclusion, "%s took the %s while %s relied on it", r.job.id, r.place, owner.id)
 	}
