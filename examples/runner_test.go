@@ -87,7 +87,7 @@ func TestTheRunnerRefusesAStoreThatTerraformWouldReachWithoutTheFence(t *testing
 	job := &runnerJob{Client: b.Client(tools.Terraform, runnerKey), program: build(t, "runner")}
 	testbed.WantText(t, clients.WantExit(t, 1, clients.Run(t, job.command())).Stderr, "no fence can stand", "127.0.0.1")
 
-	b.Backend.Key, b.Backend.Arguments = runnerKey, map[string]string{"no_proxy": `"example.com"`}
+	b.Key, b.Arguments = runnerKey, map[string]string{"no_proxy": `"example.com"`}
 	job.Client = clients.New(t, tools.Terraform, b.Backend)
 	testbed.WantText(t, clients.WantExit(t, 1, clients.Run(t, job.command("-wait=0"))).Stderr, "proxy arguments of its own")
 }
