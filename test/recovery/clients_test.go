@@ -11,6 +11,7 @@ import (
 
 	"github.com/statelock/statelock/internal/testbed"
 	"github.com/statelock/statelock/internal/testbed/clients"
+	"github.com/statelock/statelock/internal/testbed/faultproxy"
 	"github.com/statelock/statelock/internal/testbed/tools"
 )
 
@@ -184,4 +185,25 @@ func TestAfterARunIsShutOutAndRecoveredAPlanShowsOnlyTheDuplicates(t *testing.T)
 			})
 		}
 	}
+}
+
+func TestAnEncryptedStateWhoseSaveWasRefusedComesBackWhole(t *testing.T) {
+	testbed.OnlyLong(t)
+	b := newSandbox(t, clients.Dual)
+	proxy := b.ProxyS3()
+	c := b.Client(tools.OpenTofu, key)
+	c.WriteFile(b, "encryption.tf", `terraform {
+  encryption {
+    key_provider "pbkdf2" "key" { passphrase = "a passphrase for this test" }
+    method "aes_gcm" "method" { keys = key_provider.pbkdf2.key }
+    state { method = method.aes_gcm.method }
+  }
+}`)
+	c.Init(b)
+	c.Apply(b, "one")
+	refusal := proxy.Add(faultproxy.Rule{Match: putState, Times: faultproxy.Always, Do: denied})
+	testbed.WantText(b, b.lockctl(c, 1, "wrap", "--", c.Path(), "apply", "-auto-approve", "-var=value=two").Stderr, "lockctl recover")
+	refusal.Remove()
+	testbed.WantText(b, b.lockctl(c, 0, "recover", "--yes").Stdout, "encrypted")
+	testbed.Equal(b, "the value", c.Value(b), "two")
 }

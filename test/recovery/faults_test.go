@@ -29,7 +29,7 @@ func TestAfterACrashAtAnyRequestASecondRecoverFinishes(t *testing.T) {
 	}
 	for crashAt := int32(1); ; crashAt++ {
 		b := &sandbox{clients.NewSandbox(t, clients.Dual)}
-		copyKey, direct := b.fork("b", "b"), b.Route
+		copyKey, direct := b.fork("b"), b.Route
 		var requests atomic.Int32
 		reached, killed := make(chan struct{}), make(chan struct{})
 		rule := faultproxy.Rule{Match: counted, Times: faultproxy.Always, After: func(faultproxy.Request, int) {
@@ -72,7 +72,7 @@ func TestAfterACrashAtAnyRequestASecondRecoverFinishes(t *testing.T) {
 
 func TestTheCopyStaysUnlessTheMergedStateIsKnownToBeStored(t *testing.T) {
 	b := newSandbox(t, clients.Dual)
-	copyKey, proxy := b.fork("b", "c"), b.ProxyS3()
+	copyKey, proxy := b.fork("c"), b.ProxyS3()
 
 	proxy.Add(faultproxy.Rule{Match: putState, Before: func(faultproxy.Request) {
 		if err := b.PutObject(key, stateOf(3, "a=1 c=3 d=4")); err != nil {

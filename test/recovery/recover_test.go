@@ -19,7 +19,7 @@ import (
 func TestRecoverMergesUnderTheLockAndCanBeUndone(t *testing.T) {
 	b := newSandbox(t, clients.Dual, testbed.Versioned)
 	testbed.WantText(b, b.recover(0).Stderr, "nothing to recover")
-	copyKey := b.fork("b", "c")
+	copyKey := b.fork("c")
 
 	testbed.WantText(b, clients.WantExit(b, 2, clients.Run(b, b.Lockctl("recover", b.URL(key), "--yes"))).Stderr, "--table", "--mode s3")
 	testbed.WantText(b, b.recover(2).Stderr, "add        thing.b", "pass --yes")
@@ -40,7 +40,7 @@ func TestRecoverMergesUnderTheLockAndCanBeUndone(t *testing.T) {
 
 func TestADuplicateKeepsItsCopyAndThoseAfterItUntilItIsDeposed(t *testing.T) {
 	b := newSandbox(t, clients.Table)
-	first := b.fork("b", "b")
+	first := b.fork("b")
 	// Copies are ordered by the second.
 	for second := time.Now().Unix(); time.Now().Unix() == second; {
 		time.Sleep(50 * time.Millisecond)
@@ -62,7 +62,7 @@ func TestADuplicateKeepsItsCopyAndThoseAfterItUntilItIsDeposed(t *testing.T) {
 
 func TestOutputAndDiscardLeaveTheStateAlone(t *testing.T) {
 	b := newSandbox(t, clients.Lockfile)
-	copyKey, path := b.fork("b", "b"), filepath.Join(t.TempDir(), "out")
+	copyKey, path := b.fork("b"), filepath.Join(t.TempDir(), "out")
 	b.recover(0, "--output", path)
 	content, err := os.ReadFile(path)
 	testbed.Must(b, err)
@@ -110,7 +110,7 @@ func TestAFileIsMergedAgainstAVersionAndBadOnesChangeNothing(t *testing.T) {
 
 func TestAFileThatWasAlsoKeptFinishesItsCopy(t *testing.T) {
 	b := newSandbox(t, clients.Lockfile)
-	copyKey := b.fork("b", "b")
+	copyKey := b.fork("b")
 	b.recover(0, "--yes", "--depose", "--file", b.file(stateOf(2, "a=1 b=2")))
 	b.wantIDs("1 2 3")
 	testbed.Equal(b, "the copy", b.Object(copyKey), "")
@@ -146,7 +146,7 @@ func TestTheCopyAndTheMergedStateHaveTheStatesEncryptionAndTags(t *testing.T) {
 
 func TestPruningAndMigrationLeaveACopyAlone(t *testing.T) {
 	b := newSandbox(t, clients.Dual, testbed.Versioned)
-	copyKey := b.fork("b", "c")
+	copyKey := b.fork("c")
 	b.recover(2) // This leaves lockfile versions to prune.
 	for _, target := range []string{key, ""} {
 		b.RunCommand(0, "history", target, "--prune", "--older-than", "0s", "--yes")

@@ -91,11 +91,11 @@ func (b *sandbox) store(content string) {
 	testbed.Must(b, b.PutObject(key, content))
 }
 
-// fork leaves a copy with the object 2, and a stored state that has gained the object 3.
-func (b *sandbox) fork(failed, stored string) (copyKey string) {
+// fork leaves a copy with the object 2 at b, and a stored state that has gained the object 3 at the address given.
+func (b *sandbox) fork(stored string) (copyKey string) {
 	b.Helper()
 	b.store(stateOf(1, "a=1"))
-	copyKey = b.fail(stateOf(2, "a=1 "+failed+"=2"))
+	copyKey = b.fail(stateOf(2, "a=1 b=2"))
 	b.store(stateOf(2, "a=1 "+stored+"=3"))
 	return copyKey
 }

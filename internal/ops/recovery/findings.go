@@ -46,7 +46,7 @@ func finding(action Action, failed, stored *object, reason string) Finding {
 	f := Finding{Action: action, Reason: reason}
 	withIDs := action != Add && action != Update && action != Move && action != Skip
 	if stored != nil {
-		if f.Address = stored.place.String(); withIDs {
+		if f.Address = stored.String(); withIDs {
 			f.StoredID = stored.shownID()
 		}
 	}
@@ -54,7 +54,7 @@ func finding(action Action, failed, stored *object, reason string) Finding {
 		if stored != nil && !samePlace(failed, stored) {
 			f.StoredAddress = f.Address
 		}
-		if f.Address = failed.place.String(); withIDs {
+		if f.Address = failed.String(); withIDs {
 			f.ID = failed.shownID()
 		}
 	}

@@ -99,7 +99,7 @@ func TestAFirstApplyIsGivenALineageAndAnEncryptedStateKeepsItsSerial(t *testing.
 func TestAStateThatMayNotBeStoredIsKeptAsACopyWithItsBase(t *testing.T) {
 	base, good := stateOf(5, things("a=1")), stateOf(6, things("a=1 b=2"))
 	for name, prepare := range map[string]func(*scene) (state.Lock, []byte){
-		"no lock": func(*scene) (state.Lock, []byte) { return nil, good },
+		"no lock": func(*scene) (state.Lock, []byte) { return nil, good }, //nolint:unparam // The table fixes the signature.
 		"a loss that is not yet noticed": func(s *scene) (state.Lock, []byte) {
 			entry, err := s.public.Locker().Inspect(s.Context(), key)
 			testbed.Must(s, err)

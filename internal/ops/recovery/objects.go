@@ -195,7 +195,8 @@ func (m *merger) add(b, f *object) {
 	case !m.fits(f):
 		m.note(Undecided, f, current, otherProvider)
 	case f.deposed != "":
-		if m.storedIDs[f.id] && !(m.base.known && current != nil && current == m.failedAt[f.address]) {
+		replaced := m.base.known && current != nil && current == m.failedAt[f.address]
+		if m.storedIDs[f.id] && !replaced {
 			m.note(Undecided, f, current, "the failed run deposed it, and it may be an object that the stored state uses")
 			return
 		}

@@ -145,7 +145,7 @@ func violation(base, failed, stored, result []thing, m recovery.Merge) string {
 	listed := func(t thing, onlyUnsettled bool) bool {
 		return slices.ContainsFunc(m.Findings, func(f recovery.Finding) bool {
 			names := func(address string) bool { return strings.Split(short(address), " ")[0] == t.address }
-			return (names(f.Address) || names(f.StoredAddress)) && !(onlyUnsettled && f.Settled())
+			return (names(f.Address) || names(f.StoredAddress)) && (!onlyUnsettled || !f.Settled())
 		})
 	}
 	for _, f := range failed {
