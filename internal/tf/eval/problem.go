@@ -37,7 +37,7 @@ type Problem struct {
 	cause error
 }
 
-func (p Problem) Error() string { return p.Place.String() + ": " + p.Message }
+func (p Problem) Error() string { return p.String() + ": " + p.Message }
 
 func (p Problem) Unwrap() error { return p.cause }
 

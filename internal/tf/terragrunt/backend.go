@@ -136,7 +136,7 @@ func (u *Unit) RemoteStateAt(name string) (at eval.Place, isExact bool) {
 	// Terragrunt never merges the remote_state of two files.
 	file := cmp.Or(u.config.RemoteState.Metadata.File, u.At.File)
 	at.File = u.besideUnit(file)
-	config, _ := u.find(file, "remote_state", "config")
+	config := u.find(file, "remote_state", "config")
 	if config == nil {
 		return at, false
 	}

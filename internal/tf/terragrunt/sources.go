@@ -46,12 +46,12 @@ func (s *sources) read(file string) source {
 	return read
 }
 
-// find is narrow for a whole file.
-func (s *sources) find(file string, path ...string) (hclsyntax.Node, []string) {
+// find returns what a file has under path, as far as narrow can follow it, or nil.
+func (s *sources) find(file string, path ...string) (node hclsyntax.Node) {
 	if body := s.read(file).body; body != nil {
-		return s.narrow(body, path)
+		node, _ = s.narrow(body, path)
 	}
-	return nil, nil
+	return node
 }
 
 // narrow follows path through blocks, labels and object literals as far as the syntax shows it,
@@ -129,7 +129,7 @@ var fileName = regexp.MustCompile(`[\w./-]*\.hcl(\.json)?`)
 // file's, and those above them. A computed name, as in "${local.stage}.hcl", matches any.
 func (s *sources) filesNamedBy(file string, path hclsyntax.Expression) (files []string) {
 	if local, ok := path.(*hclsyntax.ScopeTraversalExpr); ok && local.Traversal.RootName() == "local" {
-		value, _ := s.find(file, append([]string{"locals"}, eval.Steps(local.Traversal[1:])...)...)
+		value := s.find(file, append([]string{"locals"}, eval.Steps(local.Traversal[1:])...)...)
 		if expr, ok := value.(hclsyntax.Expression); ok {
 			path = expr
 		}

@@ -88,10 +88,7 @@ func Open(ctx context.Context, dir *eval.Directory, leaveNothing bool) (*Unit, e
 // isOnlyIncluded reports whether the file has no source and no module beside it, and a unit below
 // includes it. Such a file often cannot be rendered by itself.
 func (u *Unit) isOnlyIncluded(dir *eval.Directory) bool {
-	if len(dir.Files) > 0 {
-		return false
-	}
-	if source, _ := u.find(u.At.File, "terraform", "source"); source != nil {
+	if len(dir.Files) > 0 || u.find(u.At.File, "terraform", "source") != nil {
 		return false
 	}
 	for below := range unitsBelow(dir.Path) {
