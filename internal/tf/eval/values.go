@@ -18,7 +18,7 @@ const (
 	MaxValueSize    = 1 << 20
 	MaxArgumentSize = 64 << 10
 	// maxLooped ends nested for expressions, which HCL has no way to stop.
-	maxLooped = 32 << 20
+	maxLooped = 16 << 20
 	// elementSize is what a value counts for besides its text.
 	elementSize = 32
 	// maxExponent, in bits, bounds a number, since 1e99999999 takes 100 MB as text.
@@ -29,7 +29,7 @@ const (
 
 var (
 	errTooLarge = errors.New("a value is too large: the limit is 1 MiB, or 300 digits")
-	errLooped   = errors.New("its loops are over the limit of 32 MiB of values")
+	errLooped   = errors.New("its loops are over the limit of 16 MiB of values")
 )
 
 // Size returns the size of a value. It stops counting once that is past MaxValueSize.
