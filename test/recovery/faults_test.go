@@ -122,6 +122,9 @@ func TestKeepOutlastsFaultsAndFallsBackToACopy(t *testing.T) {
 		"a lost reply for the copy": {
 			rules: []faultproxy.Rule{refuseState, {Match: putCopy, Do: faultproxy.ForwardThenCut()}}, stored: "1", copies: 1,
 		},
+		"the state's encryption is not known": {
+			rules: []faultproxy.Rule{{Match: faultproxy.S3(http.MethodGet, key), Times: faultproxy.Always, Do: denied}}, stored: "1", fails: true,
+		},
 		"both refused": {rules: []faultproxy.Rule{refuseState, {Match: putCopy, Do: denied}}, stored: "1", fails: true},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -139,7 +142,7 @@ func TestKeepOutlastsFaultsAndFallsBackToACopy(t *testing.T) {
 			proxy.Imitate(c.rules)
 			kept, err := recovery.Keep(t.Context(), opened, key, hold, base, []byte(stateOf(2, "a=2")))
 			if c.fails {
-				testbed.WantError(b, err, lock.ErrAccessDenied, "as the state", "as a copy")
+				testbed.WantError(b, err, lock.ErrAccessDenied)
 			} else {
 				testbed.Must(b, err)
 			}

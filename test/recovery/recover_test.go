@@ -60,7 +60,7 @@ func TestADuplicateKeepsItsCopyAndThoseAfterItUntilItIsDeposed(t *testing.T) {
 	testbed.Equal(b, "what is left of them", b.Object(first)+b.Object(later), "")
 }
 
-func TestOutputAndDiscardLeaveTheStateAlone(t *testing.T) {
+func TestOutputAndDiscardChangeOnlyTheSerial(t *testing.T) {
 	b := newSandbox(t, clients.Lockfile)
 	copyKey, path := b.fork("b"), filepath.Join(t.TempDir(), "out")
 	b.recover(0, "--output", path)
@@ -80,14 +80,24 @@ func TestOutputAndDiscardLeaveTheStateAlone(t *testing.T) {
 	testbed.WantText(b, b.recover(1, "--yes").Stderr, "cannot be read", "--discard")
 	b.recover(0, "--discard", "--yes")
 	testbed.Equal(b, "the copy", b.Object(copyKey), "")
-	b.wantIDs("1 3")
+	testbed.Equal(b, "the state", b.Object(key), stateOf(3, "a=1 b=3"))
+}
+
+func TestARepeatedDiscardDoesNotLoseAnotherCopy(t *testing.T) {
+	b := newSandbox(t, clients.Lockfile)
+	copies := []string{b.fork("b"), b.fail(stateOf(3, "d=4"))}
+	testbed.WantText(b, b.recover(2, "--discard", "--yes").Stderr, "2 copies wait", "--output")
+	for _, c := range copies {
+		testbed.WantText(b, b.Object(c), "errored.tfstate")
+	}
+	b.recover(3, "--discard", "--yes", "--output", filepath.Join(t.TempDir(), "out"))
 }
 
 func TestAFileIsMergedAgainstAVersionAndBadOnesChangeNothing(t *testing.T) {
 	b := newSandbox(t, clients.Dual, testbed.Versioned)
 	b.store(stateOf(1, "a=1"))
 	b.store(stateOf(2, "a=1 c=3"))
-	good := stateOf(2, "a=2")
+	good := stateOf(2, "a=1 b=2")
 	for cause, bad := range map[string]string{
 		`lineage "two"`:    strings.Replace(good, `"one"`, `"two"`, 1),
 		"its version is 3": strings.Replace(good, "4", "3", 1),
@@ -101,8 +111,8 @@ func TestAFileIsMergedAgainstAVersionAndBadOnesChangeNothing(t *testing.T) {
 	// That is how Windows PowerShell saves the output of a command.
 	utf16, err := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(strings.ReplaceAll(good, "\n", "\r\n"))
 	testbed.Must(b, err)
-	testbed.WantText(b, b.recover(0, "--yes", "--file", b.file(utf16)).Stdout, "Base:", "replace    thing.a")
-	b.wantIDs("2 3")
+	testbed.WantText(b, b.recover(0, "--yes", "--file", b.file(utf16)).Stdout, "Base:", "add        thing.b")
+	b.wantIDs("1 2 3")
 	merged := b.Object(key)
 	testbed.WantText(b, b.recover(0, "--file", b.file(good)).Output, "no change")
 	testbed.Equal(b, "the state", b.Object(key), merged)

@@ -3,6 +3,8 @@ package recovery
 import (
 	"bytes"
 	"hash/maphash"
+	"slices"
+	"strconv"
 	"strings"
 )
 
@@ -42,16 +44,64 @@ func contradict(a, b *object) bool {
 	return false
 }
 
-// shownID returns the object's ID, unless that contains an attribute that is marked as sensitive.
+// refersElsewhere reports whether an attribute of a holds one of the IDs, and that of b does not.
+func refersElsewhere(a, b *object, ids map[string]bool) bool {
+	for name, attribute := range a.attributes.members() {
+		if ids[string(attribute.unquoted())] && !sameJSON(attribute, b.attributes.get(string(name))) {
+			return true
+		}
+	}
+	return false
+}
+
+// sameIdentity reports whether the provider gave both objects a resource identity, and the same one.
+func sameIdentity(a, b *object) bool {
+	identity := a.json.get("identity").hash(true)
+	return identity != 0 && identity == b.json.get("identity").hash(true)
+}
+
+// shownID returns the object's ID, unless that contains a value that is marked as sensitive.
 func (o *object) shownID() string {
 	for path := range o.json.get("sensitive_attributes").elements() {
 		secret := o.attributes
 		for step := range path.elements() {
-			secret = secret.get(step.get("value").text())
+			secret = follow(secret, step.get("value"))
 		}
-		if text := secret.text(); text != "" && strings.Contains(o.id, text) {
+		if containsAny(o.id, secret) {
 			return "(sensitive)"
 		}
 	}
 	return o.id
+}
+
+// follow takes one step of a path, which is an attribute's name or an index with its type.
+// An element of a set has no such index, so that step stays on the whole set.
+func follow(v, step value) value {
+	if step.is('{') {
+		step = step.get("value")
+	}
+	if !v.is('[') {
+		return v.get(step.text())
+	}
+	if i, err := strconv.Atoi(string(step)); err == nil && i >= 0 {
+		if elements := slices.Collect(v.elements()); i < len(elements) {
+			return elements[i]
+		}
+	}
+	return v
+}
+
+// containsAny reports whether text contains any of the strings or numbers in v.
+func containsAny(text string, v value) bool {
+	for _, member := range v.members() {
+		if containsAny(text, member) {
+			return true
+		}
+	}
+	for element := range v.elements() {
+		if containsAny(text, element) {
+			return true
+		}
+	}
+	return v.text() != "" && strings.Contains(text, v.text())
 }

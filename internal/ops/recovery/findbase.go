@@ -20,9 +20,10 @@ type Versions interface {
 // FindBase looks among the versions of the state at key for one that a failed run descends
 // from, and returns it with its version's ID. If there is none, it returns the zero Base.
 //
-// A lower serial does not prove descent: a client counts its failed saves too, so a later run
-// may have written a serial below the failed run's. The proof is that the failed run's state
-// has all the changes that the version made, or that the version began their common lineage.
+// A lower serial does not show descent: a client counts its failed saves too, so a later run
+// may have written a serial below the failed run's. So the failed run's state must also have all
+// the changes that the version made, or the version must have begun their lineage. Even that can
+// be chance, so a merge with this Base drops no stored object.
 func FindBase(ctx context.Context, bucket Versions, key string, errored []byte) (base Base, version string, err error) {
 	failed, err := Run{Errored: errored}.parse()
 	if err != nil || failed.encrypted || failed.lineage == "" {
@@ -33,7 +34,7 @@ func FindBase(ctx context.Context, bucket Versions, key string, errored []byte) 
 		candidate   *document
 		inCandidate map[uint64]bool
 	)
-	base = Base{known: true, doubtful: map[string]bool{}}
+	base = Base{known: true, inferred: true, doubtful: map[string]bool{}}
 	for v, err := range versionsOf(ctx, bucket, key) {
 		var data []byte
 		if err == nil {

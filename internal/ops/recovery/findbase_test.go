@@ -39,11 +39,14 @@ func TestAFilesBaseIsAVersionThatItIsKnownToDescendFrom(t *testing.T) {
 		failed           string
 		version, results string
 	}{
-		{"nobody wrote since", versions{1, []string{"a=1 b=2"}}, 2, "a=3", "1", "replace:a remove:b"},
-		{"a successor has the same serial", versions{4, []string{"a=1", "a=1 b=2", "a=1 b=2 c=4"}}, 6, "b=2 c=3", "5", "remove:a depose:c"},
+		{"nobody wrote since", versions{1, []string{"a=1 b=2"}}, 2, "a=3", "1", "undecided:a undecided:a undecided:b"},
+		{"a successor has the same serial", versions{4, []string{"a=1", "a=1 b=2", "a=1 b=2 c=4"}}, 6, "b=2 c=3", "5", "undecided:a depose:c"},
 		{"a successor has a lower serial", versions{4, []string{"a=1", "a=1 b=2", "a=1 b=2 c=4 d=5 e=key"}}, 7, "a=1 b=2 c=3 e=key", "5", "undecided:c"},
 		{"such a successor only changed", versions{1, []string{"a=1", "a=1:new"}}, 3, "a=1 b=2", "1", "add:b"},
 		{"such a successor only destroyed", versions{1, []string{"a=1", ""}}, 3, "a=1 b=2", "1", "add:b"},
+		{"such a successor's last change was also the failed run's", versions{5, []string{"p=1:old", "p=1:old v=B d=D w=none:x", "p=1:new v=B d=D w=none:x"}},
+			8, "p=1:new v=A w=none:y", "7", "undecided:d undecided:v undecided:v undecided:w"},
+		{"a successor wrote serial 1", versions{0, []string{"", "d=D"}}, 2, "a=1", "1", "add:a undecided:d"},
 		{"only the serial was raised", versions{4, []string{"", "a=1", "a=1"}}, 7, "a=1 b=2", "5", "add:b"},
 		{"the bucket keeps no versions", versions{5, []string{"a=1 b=2"}}, 6, "a=1 c=3", "", "add:c"},
 	} {

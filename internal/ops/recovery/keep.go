@@ -23,6 +23,8 @@ import (
 type Base struct {
 	known bool
 	data  []byte
+	// inferred is set if data is a version that FindBase chose, which may be a later run's.
+	inferred bool
 	// doubtful has the IDs of objects that the run may have seen although data lacks them.
 	doubtful map[string]bool
 }
@@ -170,8 +172,7 @@ func (r *Run) storeAsCopy(ctx context.Context, b *engine.Backend, key string) (c
 	}
 	objects, err := b.States().Inherit(ctx, key, "")
 	if err != nil {
-		// The store may refuse everything about the state's key, and still take a copy with the configured settings.
-		objects = b.Objects()
+		return "", err // A copy has the state's secrets, so it is never stored with less encryption.
 	}
 	return copyKey, retry.Run(ctx, b.Retry(), func() error {
 		_, err := objects.Overwrite(ctx, copyKey, content)

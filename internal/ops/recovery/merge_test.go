@@ -51,6 +51,10 @@ func TestTheRulesOfAMerge(t *testing.T) {
 		{"changed its provider", "a=1", "a@east=1", "a=1", "a@east=1", "update:a"},
 		{"replaced, and the old one changed since", "a=1", "a=2", "a=1:new", "a=1:new", "undecided:a undecided:a"},
 		{"changed, and destroyed since", "a=1", "a=1:new", "", "", "undecided:a"},
+		{"made good a tainted one that is gone since", "a=1!", "a=1", "", "", "undecided:a"},
+		{"destroyed a tainted one that was made again", "a=1!", "", "a=1", "a=1", "undecided:a"},
+		{"replaced one that is still in use", "a=1 u=9:1", "a=2 a~=1 u=9:2", "a=1:new u=9:1", "a=1:new u=9:2", "undecided:a skip:a update:u"},
+		{"one ID inside two duplicates", "", "b=A o=key:A", "b=B o=key:B", "b=B b~=A o=key:B", "depose:b undecided:o"},
 		{"data sources are never a conflict", "data1=1", "data1=2 data2=3", "data1=4", "data1=4 data2=3", ""},
 		{"with no base it only adds", noBase, "a=1:ours b=2", "a=1:theirs c=3", "a=1:theirs b=2 c=3", "skip:a add:b"},
 		{"with no base nothing is a duplicate", noBase, "a=2", "a=1", "a=1", "undecided:a"},
@@ -147,6 +151,31 @@ func TestAnIDThatHoldsASensitiveValueIsNotShown(t *testing.T) {
 		m, err := run.Merge(stateOf(9, things("a=2")), false)
 		testbed.Must(t, err)
 		testbed.Equal(t, "the IDs", m.Findings[0].ID+" "+m.Findings[0].StoredID, "(sensitive) 2")
+	}
+}
+
+func TestAnIDThatHoldsASensitiveElementIsNotShown(t *testing.T) {
+	for value, step := range map[string]string{
+		`{"k": "hunter2"}`:   `, {"type": "index", "value": {"value": "k", "type": "string"}}`,
+		`["x", "hunter2"]`:   `, {"type": "index", "value": {"value": 1, "type": "number"}}`,
+		`[{"k": "hunter2"}]`: ``,
+	} {
+		run := runOf("", "a=user/hunter2")
+		run.Errored = replace(run.Errored, `"attributes": {`,
+			`"sensitive_attributes": [[{"type": "get_attr", "value": "m"}`+step+`]], "attributes": {"m": `+value+`,`)
+		m, err := run.Merge(stateOf(9, things("a=2")), false)
+		testbed.Must(t, err)
+		testbed.Equal(t, "the ID with "+value, m.Findings[0].ID, "(sensitive)")
+	}
+}
+
+func TestObjectsWithOneIdentityAreNoDuplicates(t *testing.T) {
+	for role, want := range map[string]string{"web": "undecided:a", "db": "depose:a"} {
+		run := runOf("", "a=1")
+		run.Errored = replace(run.Errored, `"attributes"`, `"identity": {"role": "web"}, "attributes"`)
+		m, err := run.Merge(replace(stateOf(9, things("a=2")), `"attributes"`, `"identity": {"role": "`+role+`"}, "attributes"`), true)
+		testbed.Must(t, err)
+		testbed.Equal(t, "the findings", findings(m), want)
 	}
 }
 

@@ -24,7 +24,9 @@ type merger struct {
 	// providers has the provider of each resource that keeps its stored one.
 	providers map[string]string
 	storedIDs map[string]bool
-	findings  []Finding
+	// duplicateIDs are those of the objects that the failed run created where a later run created another.
+	duplicateIDs map[string]bool
+	findings     []Finding
 }
 
 // mergeObjects returns the objects of the merged state.
@@ -65,9 +67,12 @@ func (m *merger) index() {
 			m.providers[s.resource.address] = s.resource.provider
 		}
 	}
+	m.duplicateIDs = map[string]bool{}
 	for _, f := range m.failed.objects {
 		if f.deposed != "" {
 			m.failedAt[f.address] = nil
+		} else if s := m.result[f.place]; s != nil && f.id != "" && f.trio[inBase] == nil && s.trio[inBase] == nil && s.trio != f.trio {
+			m.duplicateIDs[f.id] = true
 		}
 	}
 	for _, f := range m.failed.objects {
@@ -118,6 +123,8 @@ func (m *merger) reconcile(b, f, s *object) {
 		m.note(Undecided, f, s, "both states have it with different values, and it has no ID to tell whether it is one object")
 	case f.address != s.address && contradict(f, s):
 		m.note(Undecided, f, s, "the stored state has its ID at another address with different values, so they may be two objects")
+	case refersElsewhere(f, s, m.duplicateIDs):
+		m.note(Undecided, f, s, "it belongs to an object that both runs created, so there may be two of it with one ID")
 	case f.tainted && !s.tainted:
 		m.note(Skip, f, s, "it is tainted only in the failed run's state")
 	default:
@@ -130,6 +137,8 @@ func (m *merger) take(f, s *object) {
 	switch {
 	case !m.fits(f):
 		m.note(Undecided, f, s, otherProvider)
+	case m.base.inferred && f.id == "" && !sameAttributes(f, s):
+		m.note(Undecided, f, s, "it has no ID, and the stored one may be a later run's")
 	case f.place == s.place:
 		m.put(f)
 		m.note(Update, f, s, "")
@@ -156,12 +165,15 @@ func (m *merger) replacementArrives(f *object) bool {
 
 // remove handles a stored object that the failed run destroyed.
 func (m *merger) remove(b, s *object) {
-	if s.deposed == "" && !sameAttributes(b, s) {
+	switch {
+	case m.base.inferred:
+		m.note(Undecided, nil, s, "the failed run's state lacks it, so that run destroyed it or a later run created it")
+	case s.deposed == "" && !sameContent(b, s):
 		m.note(Undecided, nil, s, "the failed run destroyed it, and the stored state has changed it")
-		return
+	default:
+		delete(m.result, s.place)
+		m.destroyed[s.place], m.changed = s, true
 	}
-	delete(m.result, s.place)
-	m.destroyed[s.place], m.changed = s, true
 }
 
 // move makes all moves at once, since objects may have swapped places. An object whose new
@@ -188,7 +200,7 @@ func (m *merger) move() {
 func (m *merger) add(b, f *object) {
 	current := m.result[place{address: f.address}]
 	switch {
-	case b != nil && (f.deposed != "" || sameAttributes(b, f)):
+	case b != nil && (f.deposed != "" || sameContent(b, f)):
 		// Someone has destroyed it, and the failed run knew nothing more of it.
 	case b != nil:
 		m.note(Undecided, f, nil, "the failed run changed it, and the stored state no longer has it")
@@ -219,8 +231,10 @@ func (m *merger) meet(f, s *object) {
 	switch {
 	case !m.base.known || m.base.doubtful[s.id]:
 		m.note(Undecided, f, s, "the failed run either replaced the stored object or created a duplicate, and no earlier state tells which")
-	case s.trio[inBase] != nil && s.trio[inFailed] == nil:
-		m.note(Undecided, f, s, "the failed run replaced the stored object, and the stored state has changed that one")
+	case s.trio[inBase] != nil || s.trio[inFailed] != nil:
+		m.note(Undecided, f, s, "the stored state has another object there, which is no duplicate because the failed run may have known of it")
+	case sameIdentity(f, s):
+		m.note(Undecided, f, s, "the stored object has another ID and the same identity, so they may be one object")
 	case f.id == "" || s.id == "":
 		m.note(Undecided, f, s, "the stored state has another object there, and one of the two has no ID")
 	case m.storedIDs[f.id]:

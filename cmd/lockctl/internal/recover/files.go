@@ -10,7 +10,10 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
+	"github.com/statelock/statelock/cmd/lockctl/internal/target"
 	"github.com/statelock/statelock/internal/ops/recovery"
+	"github.com/statelock/statelock/internal/protocol"
+	"github.com/statelock/statelock/internal/run/unfinished"
 	"github.com/statelock/statelock/internal/state"
 )
 
@@ -47,11 +50,20 @@ func writePrivate(path string, data []byte) error {
 	return nil
 }
 
-// setAside does --output and then --discard, to the oldest copy. Neither touches the state, so they take no lock.
+// setAside does --output and then --discard, to the oldest copy.
 func (j *job) setAside(ctx context.Context) error {
 	copies, err := j.waiting(ctx)
 	if err != nil || len(copies) == 0 {
 		return err
+	}
+	if j.discard && !j.dryRun {
+		if err := j.target.CheckLockIsKnown(); err != nil {
+			return err
+		}
+		// A job that is run again would otherwise delete the next copy unseen.
+		if j.yes && j.output == "" && len(copies) > 1 {
+			return target.Usage(fmt.Sprintf("%d copies wait, so --discard --yes could delete the wrong one; leave out --yes, or add --output FILE", len(copies)))
+		}
 	}
 	oldest := copies[0]
 	run, err := oldest.Load(ctx, j.backend)
@@ -86,7 +98,14 @@ func (j *job) discardCopy(ctx context.Context, c recovery.Copy) (deleted bool, e
 	if err := j.Console.Confirm(ctx, j.yes, "Objects that only this copy records will be in no state. Delete it?"); err != nil {
 		return false, err
 	}
-	if err := c.Delete(ctx, j.backend); err != nil {
+	err = j.locked(ctx, func(hold *protocol.Hold) error {
+		// The copy was all that kept the failed run's plan from being applied again.
+		if err := unfinished.RaiseSerial(ctx, j.backend, j.target.Key, hold, false); err != nil {
+			j.Console.Warn("do not apply a plan that was saved before now, since it could not be made stale: " + err.Error())
+		}
+		return c.Delete(ctx, j.backend)
+	})
+	if err != nil {
 		return false, err
 	}
 	j.Console.Say("deleted " + j.url(c))

@@ -56,14 +56,21 @@ func (j *job) recoverAll(ctx context.Context, file []byte) error {
 		return err
 	}
 
+	return j.locked(ctx, func(hold *protocol.Hold) error {
+		into, err := read(ctx, j.backend.States().Session(j.target.Key, hold))
+		if err != nil {
+			return err
+		}
+		return j.mergeAll(ctx, file, into)
+	})
+}
+
+func (j *job) locked(ctx context.Context, do func(*protocol.Hold) error) error {
 	hold, err := j.AcquireAndMend(ctx, j.target, j.backend, j.request)
 	if err != nil {
 		return err
 	}
-	into, err := read(ctx, j.backend.States().Session(j.target.Key, hold))
-	if err == nil {
-		err = j.mergeAll(ctx, file, into)
-	}
+	err = do(hold)
 	unlockErr := cli.WithOwnFlags(hold.Unlock(ctx), j.target)
 	if err != nil && unlockErr != nil && !errors.Is(err, lock.ErrLost) {
 		j.Console.Say(unlockErr.Error())
@@ -88,7 +95,7 @@ func (j *job) mergeAll(ctx context.Context, file []byte, into *stored) error {
 		if err != nil {
 			return err
 		}
-		if from.waiting == nil && mayFollow(file, into.data) && !bytes.Equal(from.run.Base.Data(), into.data) {
+		if from.waiting == nil && mayFollow(file, into.data) {
 			j.Console.Warn("the failed run may or may not have started from the stored state, so some of its changes may be left out; " +
 				"if you know that nobody has applied since, terraform state push stores the file whole")
 		}

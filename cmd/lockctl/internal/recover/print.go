@@ -159,8 +159,8 @@ func (j *job) sayWhatIsNext(r runResult, from source) {
 	switch {
 	case !r.has(recovery.Undecided):
 	case from.waiting != nil:
-		next("What is undecided needs settling by hand. To read the failed run's state: ", "--output", "errored.tfstate")
-		next("Once it is settled: ", "--discard")
+		next("What is undecided needs settling by hand. First take the copy out of the bucket, since it stops wrapped commands: ",
+			"--output", "failed.tfstate", "--discard")
 	default:
 		j.Console.Aside("What is undecided needs settling by hand, so keep the file.\n")
 	}
