@@ -90,5 +90,6 @@ func medianTimes(b *testing.B, commands ...func() *exec.Cmd) []time.Duration {
 	for i := range samples {
 		medians[i] = median(samples[i])
 	}
+	b.Log("medians:", medians) // A benchmark that fails prints no metrics.
 	return medians
 }

@@ -99,7 +99,7 @@ func (t *trial) adopt(client *clients.Client) *checkout {
 
 // shortTempDir leaves room in the path for the Unix socket on which a provider listens.
 func (t *trial) shortTempDir() string {
-	dir, err := os.MkdirTemp("", "machine") //nolint:usetesting // TempDir has the test's long name in its path.
+	dir, err := os.MkdirTemp("", "machine")
 	testbed.Must(t, err)
 	t.Cleanup(func() { _ = os.RemoveAll(dir) })
 	return dir

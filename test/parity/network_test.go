@@ -68,7 +68,7 @@ func (t *trial) connect(r route) {
 		t.env = append(t.env, "HTTP_PROXY="+t.startProxy(nil))
 	case httpsProxy:
 		t.env = append(t.env, "HTTPS_PROXY="+t.startProxy(secure))
-	default:
+	case byName, loopback:
 	}
 }
 
