@@ -40,7 +40,9 @@ type parts struct {
 // follows with [Fence.Environ] and -lock=false.
 //
 // If s took the lock over from a holder that may have been applying, Start raises the state's
-// serial, so that every plan saved before is stale. That fails for an encrypted state.
+// serial, so that every plan saved before is stale. That fails for an encrypted state. After
+// a failure, call Detach and not Unlock on such an s, so that the next holder hears of the dead one.
+// Where no state is stored yet, Start has no serial to raise.
 //
 // Start fails with [lock.ErrInvalid] where a client would bypass the fence: if a store is at
 // localhost or a loopback address, if the Config has proxy settings, or if ALL_PROXY is set

@@ -30,7 +30,7 @@ import (
 )
 
 // errUnsaved marks a run whose changes may be in no stored state.
-var errUnsaved = errors.New("the lock is left to expire, so that the next run knows that this one did not finish")
+var errUnsaved = errors.New("the lock is left to expire, so that the next run knows that one did not finish")
 
 func main() {
 	req := lock.Request{Operation: "plan and apply", Queue: true}
@@ -85,7 +85,9 @@ func runFenced(ctx context.Context, tf *tfexec.Terraform, s *backend.State) erro
 		return fmt.Errorf("an earlier run has left %s; merge it with lockctl recover --file", errored)
 	}
 	f, err := fence.Start(s)
-	if err != nil {
+	if _, tookOver := s.Replaced(); err != nil && tookOver && !errors.Is(err, fence.ErrNeedsRecovery) {
+		return errors.Join(err, errUnsaved) // The dead run's plans may still be valid.
+	} else if err != nil {
 		return err
 	}
 	defer f.Close()

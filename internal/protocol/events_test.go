@@ -91,8 +91,8 @@ func TestBreakTellsALockThatItRemovedFromOneThatHadGone(t *testing.T) {
 	})
 }
 
-func TestAManualLockInATableEndsOnTimeWithNoWatch(t *testing.T) {
-	for operation, ends := range map[string]bool{record.ManualOperation: true, "apply": false} {
+func TestATimedLockInATableEndsOnTimeWithNoWatch(t *testing.T) {
+	for operation, ends := range map[string]bool{record.TimedOperation + "noon": true, record.ManualOperation: false, "apply": false} {
 		synctest.Test(t, func(t *testing.T) {
 			l := protocol.New(newTable(), protocol.Options{})
 			leaveLock(t, l, lock.Request{Operation: operation, Lease: time.Hour})

@@ -33,15 +33,15 @@ func (s sighting) next(found Object, asked, answered retry.Instant) sighting {
 		// Either we have watched this revision for a whole lease, or the store's clock says that
 		// it was that old. If we saw it arrive, we know its age without the store's clock.
 		s.expired = asked.AtLeastSince(s.since) >= found.Lease || !s.changed && expiredByStoreClock(found) ||
-			manualLockEnded(found, asked)
+			timedLockEnded(found, asked)
 	}
 	return s
 }
 
-// manualLockEnded judges a lock of lockctl lock --for by the clients' clocks, where the store has
+// timedLockEnded judges a lock of lockctl lock --for by the clients' clocks, where the store has
 // none. Nobody renews such a lock, so watching it would prove nothing and only double its length.
-func manualLockEnded(o Object, now retry.Instant) bool {
-	return record.IsManual(o.Info) && !hasStoreClock(o) && !o.Written.IsZero() && now.Wall.Sub(o.Written) > o.Lease
+func timedLockEnded(o Object, now retry.Instant) bool {
+	return record.IsTimed(o.Info) && !hasStoreClock(o) && !o.Written.IsZero() && now.Wall.Sub(o.Written) > o.Lease
 }
 
 func hasStoreClock(o Object) bool { return !o.Modified.IsZero() && !o.ReadAt.IsZero() }

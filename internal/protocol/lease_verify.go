@@ -38,7 +38,7 @@ func (l *Locker) Verify(ctx context.Context, seen lock.Entry) (lock.Entry, error
 func Unverified(e lock.Entry, r lock.Record) bool {
 	first := e.Records[0]
 	withLockfile := first.Store != r.Store && attemptOf(first.Nonce, first.Info) == attemptOf(r.Nonce, r.Info)
-	return r.Lease > 0 && r.Store == lock.StoreDynamoDB && !withLockfile && !record.IsManual(r.Info)
+	return r.Lease > 0 && r.Store == lock.StoreDynamoDB && !withLockfile && !record.IsTimed(r.Info)
 }
 
 // watchIfPresumed gives a lease that only this machine's clock calls expired one whole

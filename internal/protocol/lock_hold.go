@@ -82,6 +82,9 @@ func (a *acquisition) newHold(ctx context.Context) *Hold {
 // Info implements lock.Hold.
 func (h *Hold) Info() lock.Info { return h.info }
 
+// Nonce is that of the hold's records.
+func (h *Hold) Nonce() string { return h.claims[0].draft.Nonce }
+
 // Replaced implements lock.Hold.
 func (h *Hold) Replaced() (lock.Info, bool) { return h.replaced.Info, h.replaced.Nonce != "" }
 

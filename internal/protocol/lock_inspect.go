@@ -116,7 +116,7 @@ func (l *Locker) entryOf(key string, found []Object) lock.Entry {
 				r.Status = lock.StatusExpired
 			}
 		case !o.Written.IsZero() && l.clock.Now().Wall.Sub(o.Written) > o.Lease:
-			r.Status, r.Presumed = lock.StatusExpired, !record.IsManual(o.Info)
+			r.Status, r.Presumed = lock.StatusExpired, !record.IsTimed(o.Info)
 		}
 		records = append(records, r)
 	}

@@ -76,6 +76,9 @@ func (r resumption) find(ctx context.Context) error {
 		if !r.isThatLock(c.seen.Object) {
 			return join(r.notThere(c), r.halfLeft(c))
 		}
+		if c.draft.Lease > 0 && record.IsTimed(c.seen.Info) {
+			return fmt.Errorf("%w: the lock on %s is from lockctl lock --for, and its end cannot be put off by a lease", lock.ErrInvalid, r.url(r.key))
+		}
 		c.draft.Info = c.seen.Info
 		if err := checkSize(c.draft); err != nil {
 			return err

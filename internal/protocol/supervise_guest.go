@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/statelock/statelock/internal/record"
 	"github.com/statelock/statelock/internal/retry"
 	"github.com/statelock/statelock/lock"
 )
@@ -138,7 +139,7 @@ func (g *Guest) mayBeRecreated(r followedRecord, now retry.Instant) bool {
 	if o.Lease == 0 && (!r.previous.Exists() || len(r.formerNonces) > 0) {
 		return false // We did not see a lease suspended, and no further write would end the doubt.
 	}
-	if !hasStoreClock(o) || landedWithinLease(o, r.previous.Modified, cmp.Or(r.previous.Lease, o.Lease)) {
+	if record.IsTimed(o.Info) || !hasStoreClock(o) || landedWithinLease(o, r.previous.Modified, cmp.Or(r.previous.Lease, o.Lease)) {
 		return false
 	}
 	sinceSent, sinceLanded := now.Wall.Sub(o.Written), o.ReadAt.Sub(o.Modified)

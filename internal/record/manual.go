@@ -15,11 +15,16 @@ const ManualOperation = "lockctl lock"
 const JoinedSuffix = ".joined"
 
 // IsManual reports whether lockctl lock took a lock. No process stands behind such a lock.
-// If it has a lease, nobody renews it, and its expiry does not mean that a run has died.
 func IsManual(info lock.Info) bool { return strings.HasPrefix(info.Operation, ManualOperation) }
+
+// TimedOperation starts the Operation of a lock of lockctl lock --for.
+const TimedOperation = ManualOperation + " until "
+
+// IsTimed reports whether lockctl lock --for took a lock. Nobody may renew its lease.
+func IsTimed(info lock.Info) bool { return strings.HasPrefix(info.Operation, TimedOperation) }
 
 // FrozenUntil returns the end of a lock of lockctl lock --for, unless r is another kind
 // of lock or has expired.
 func FrozenUntil(r lock.Record) (end time.Time, frozen bool) {
-	return r.Written.Add(r.Lease), IsManual(r.Info) && r.Lease > 0 && r.Status == lock.StatusHeld
+	return r.Written.Add(r.Lease), IsTimed(r.Info) && r.Lease > 0 && r.Status == lock.StatusHeld
 }

@@ -11,10 +11,13 @@ import (
 	"testing"
 	"time"
 
+	"github.com/statelock/statelock/backend"
+	"github.com/statelock/statelock/internal/engine/handle"
 	"github.com/statelock/statelock/internal/testbed"
 	"github.com/statelock/statelock/internal/testbed/clients"
 	"github.com/statelock/statelock/internal/testbed/faultproxy"
 	"github.com/statelock/statelock/internal/testbed/tools"
+	"github.com/statelock/statelock/lock"
 )
 
 func TestAFreezeLocksEachDeclaredAndStoredStateInItsOwnStores(t *testing.T) {
@@ -208,6 +211,31 @@ func TestAFreezeThatReplacesADeadApplyMakesItsPlansStaleEvenIfItThenFails(t *tes
 	b.awaitStatus("a", "expired")
 	testbed.WantText(t, b.RunCommand(75, "lock", "").Stderr, "took over", "nothing is frozen")
 	testbed.WantText(t, strings.ReplaceAll(b.Object("a"), " ", ""), `"serial":8`)
+}
+
+func TestALockThatCannotMakeADeadApplysPlansStaleLeavesWordOfIt(t *testing.T) {
+	t.Parallel()
+	b := newSandbox(t, clients.Lockfile)
+	testbed.Must(t, b.PutObject("a", `{"serial":7,"lineage":"x","encrypted_data":"AAAA"}`))
+	b.hold("a", "--lease", "2s").Kill()
+	testbed.WantText(t, b.RunCommand(1, "lock", "a", "--wait", "2m").Stderr, "could not be made stale", "lockctl unlock")
+	testbed.WantText(t, b.RunCommand(0, "show", "a").Stdout, "after an unfinished apply")
+}
+
+func TestAJobWhoseClockIsAheadJoinsATimedLockThatNobodyMayRenew(t *testing.T) {
+	t.Parallel()
+	b := newSandbox(t, clients.Lockfile)
+	then := time.Now().Add(-time.Minute).UTC().Format(time.RFC3339Nano)
+	b.plant("a", fmt.Sprintf(`{"ID":"freeze","Operation":"lockctl lock until noon","Created":%q,
+		"Statelock":{"Format":1,"Nonce":"n","Serial":1,"LeaseMillis":3600000,"Written":%[1]q}}`, then))
+	opened, err := backend.Open(t.Context(), backend.Config{Bucket: b.Bucket, Key: "a", UseLockfile: true, Environ: b.Lockctl().Env})
+	testbed.Must(t, err)
+	defer opened.Close()
+	guest, err := handle.Unwrap(opened).Locker().Join(t.Context(), "a", func(lock.Info) bool { return true })
+	testbed.Must(t, err)
+	testbed.Equal(t, "that the guest has time left", guest.TimeLeft() > 0, true)
+	_, err = opened.Resume(t.Context(), "default", lock.Request{ID: "freeze", Lease: time.Minute})
+	testbed.WantError(t, err, lock.ErrInvalid)
 }
 
 func TestAFreezeSendsOneRequestForEachState(t *testing.T) {

@@ -87,10 +87,9 @@ func (h outerHold) file(kind string) string {
 	return path
 }
 
-// livenessPath is where a lock's holder on this machine has its liveness file.
-func livenessPath(info lock.Info) string {
-	return outerHold{ID: info.ID + " " + info.Path, Created: info.Created}.file("alive")
-}
+// livenessPath is where a holder on this machine has its liveness file. It goes by the nonce,
+// since a process that resumes the lock keeps its ID and is another holder.
+func livenessPath(nonce string) string { return outerHold{ID: nonce}.file("alive") }
 
 // excludeClients waits until no other client on this machine works under the hold, and keeps
 // them all out until done is called or this process ends. If it has to wait, it calls waiting first.

@@ -64,13 +64,15 @@ func TestATakeOverRaisesTheSerialOrLeavesWordForTheNextRun(t *testing.T) {
 		serial            uint64
 		left              bool
 	}{
-		"an apply":                    {"lockctl wrap tofu apply", plain, Replan, 8, false},
-		"a plan":                      {"lockctl wrap tofu plan", plain, Replan, 7, false},
-		"a plan after an apply":       {"lockctl wrap tofu plan" + unfinished.Suffix, plain, Replan, 8, false},
-		"an apply, with take":         {"lockctl wrap tofu apply", plain, Take, 7, false},
-		"an encrypted state":          {"lockctl wrap tofu apply", encrypted, Replan, 7, true},
-		"Terraform's first apply":     {"lockctl wrap terraform apply", "", Replan, 1, false},
-		"one that may have encrypted": {"lockctl wrap tofu apply", "", Replan, 0, true},
+		"an apply":                        {"lockctl wrap tofu apply", plain, Replan, 8, false},
+		"a plan":                          {"lockctl wrap tofu plan", plain, Replan, 7, false},
+		"a plan after an apply":           {"lockctl wrap tofu plan" + unfinished.Suffix, plain, Replan, 8, false},
+		"an apply, with take":             {"lockctl wrap tofu apply", plain, Take, 7, false},
+		"a script on a key with no state": {"lockctl run make", "", Replan, 0, false},
+		"bytes that are no state":         {"deploy", "opaque", Replan, 0, false},
+		"an encrypted state":              {"lockctl wrap tofu apply", encrypted, Replan, 7, true},
+		"Terraform's first apply":         {"lockctl wrap terraform apply", "", Replan, 1, false},
+		"one that may have encrypted":     {"lockctl wrap tofu apply", "", Replan, 0, true},
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {

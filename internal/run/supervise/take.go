@@ -81,7 +81,7 @@ func operation(verb, program string, client *Client) string {
 func (s *Supervisor) terms(ctx context.Context, operation string, dead *lock.Info, st *State, client *Client) protocol.Terms {
 	return protocol.Terms{
 		Supervised: true,
-		Abandoned:  func(r lock.Record) bool { return r.Lease == 0 && child.Dead(livenessPath(r.Info)) },
+		Abandoned:  func(r lock.Record) bool { return r.Lease == 0 && child.Dead(livenessPath(r.Nonce)) },
 		TakeOver: func(r lock.Record) (string, error) {
 			r = unfinished.Behind(ctx, st.Backend, st.Key, r)
 			switch *dead = r.Info; {
@@ -102,7 +102,7 @@ func (s *Supervisor) terms(ctx context.Context, operation string, dead *lock.Inf
 func (s *Supervisor) outlastDead() func(lock.Record) bool {
 	var once sync.Once
 	return func(holder lock.Record) bool {
-		if holder.Lease > longestWatch || record.IsManual(holder.Info) {
+		if holder.Lease > longestWatch || record.IsTimed(holder.Info) {
 			return false
 		}
 		once.Do(func() {
@@ -121,8 +121,8 @@ func (s *Supervisor) beginHolding(ctx context.Context, st *State, hold *protocol
 		shared: outerHold{ID: info.ID, Created: info.Created, Dir: scratch.dir},
 	}}
 	// Without this file, a lock that has no lease stays after a kill, as Terraform's does.
-	if release, err := child.NewLiveness(livenessPath(info)); err == nil {
-		h.shared.Liveness, h.endLiveness = livenessPath(info), release
+	if release, err := child.NewLiveness(livenessPath(hold.Nonce())); err == nil {
+		h.shared.Liveness, h.endLiveness = livenessPath(hold.Nonce()), release
 	}
 	dead, replaced := hold.ReplacedRecord()
 	if !replaced {
@@ -130,7 +130,7 @@ func (s *Supervisor) beginHolding(ctx context.Context, st *State, hold *protocol
 	}
 	dead = unfinished.Behind(ctx, st.Backend, st.Key, dead)
 	defer unfinished.RemoveGuest(ctx, st.Backend, st.Key, dead) // Our own record now says what that one did.
-	_ = os.Remove(livenessPath(dead.Info))                      // Only one that died on this machine has left it.
+	_ = os.Remove(livenessPath(dead.Nonce))                     // Only one that died on this machine has left it.
 	if err := unfinished.MendDigest(ctx, st.Backend, st.Key, dead); err != nil {
 		s.Warn("could not check the digest that the dead holder left: " + err.Error())
 	}
@@ -151,7 +151,9 @@ func (s *Supervisor) beginHolding(ctx context.Context, st *State, hold *protocol
 func (h *holding) release(ctx context.Context, result Result) Result {
 	defer h.endLiveness()
 	if h.hold.Err() == nil {
-		if err := h.makePlansStaleAtEnd(ctx); err != nil && !errors.Is(err, lock.ErrLost) {
+		err := h.makePlansStaleAtEnd(ctx)
+		harmless := h.shared.Dead != nil && h.lastClient == nil && unfinished.NoSignOfTerraform(*h.shared.Dead, err)
+		if err != nil && !harmless && !errors.Is(err, lock.ErrLost) {
 			h.Warn("the lock on " + h.state.URL + " is left to expire, so that the next run hears that an apply did not finish: " + err.Error() +
 				". It blocks plain Terraform until an apply has changed the state, or you run: " + h.state.Command("unlock", "--id", h.hold.Info().ID))
 			if _, inDoubt := errors.AsType[doubt](result.Err); inDoubt {

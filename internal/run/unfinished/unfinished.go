@@ -70,10 +70,36 @@ func AfterTakeOver(ctx context.Context, b *engine.Backend, key string, hold *pro
 	if err == nil && Suspect(dead.Info) {
 		err = RaiseSerial(ctx, b, key, hold, RanTerraform(dead.Info))
 	}
+	if NoSignOfTerraform(dead.Info, err) {
+		err = nil
+	}
 	if err == nil {
 		RemoveGuest(ctx, b, key, dead)
 	}
 	return err
+}
+
+var errNoState = errors.New("there is no state yet, and OpenTofu may expect an encrypted one")
+
+// NoSignOfTerraform reports whether RaiseSerial failed with err only for want of a state, after a
+// holder that is not known to have run a client. A key that is used as a plain mutex looks like
+// that, and no apply would ever come to end its guard.
+func NoSignOfTerraform(dead lock.Info, err error) bool {
+	words := strings.Fields(dead.Operation)
+	return errors.Is(err, errNoState) && (len(words) < 4 || words[0] != "lockctl")
+}
+
+// PassOn exchanges hold for a lease that soon expires, and that tells its next holder of an unfinished apply.
+func PassOn(ctx context.Context, b *engine.Backend, key string, hold *protocol.Hold) error {
+	if err := hold.Unlock(ctx); err != nil {
+		return err
+	}
+	req := lock.Request{Operation: "lockctl take-over" + Suffix, Who: hold.Info().Who, Lease: lock.MinLease}
+	left, err := b.Locker().LockOn(ctx, key, req, protocol.Terms{Supervised: true})
+	if err != nil {
+		return err
+	}
+	return left.Detach()
 }
 
 // Behind returns the record of the run that worked under an expired lock. That is dead itself,
@@ -109,13 +135,14 @@ func RaiseSerial(ctx context.Context, b *engine.Backend, key string, held state.
 		return err
 	case len(data) > 0:
 		var header state.Header
-		if header, err = state.ParseHeader(data); err == nil {
-			data, err = state.WithSerial(data, header.Serial+1)
+		if header, err = state.ParseHeader(data); err != nil {
+			return nil // No plan can have been made from these bytes.
 		}
+		data, err = state.WithSerial(data, header.Serial+1)
 	case plainText:
 		data, err = state.WithSerial(state.Empty(), 1)
 	default:
-		err = errors.New("there is no state yet, and OpenTofu may expect an encrypted one")
+		err = errNoState
 	}
 	if err != nil {
 		return err

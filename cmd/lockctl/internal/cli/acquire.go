@@ -49,7 +49,7 @@ func (env *Env) Acquire(ctx context.Context, t *target.Target, s *engine.Backend
 	return hold, nil
 }
 
-// AcquireAndMend is Acquire for a command that runs no client. If it takes a dead run's lock over,
+// AcquireAndMend is Acquire for a command that replaces the state. If it takes a dead run's lock over,
 // it mends the digest and makes earlier plans stale, since nobody else will hear of that run.
 func (env *Env) AcquireAndMend(ctx context.Context, t *target.Target, s *engine.Backend, req lock.Request) (*protocol.Hold, error) {
 	hold, err := env.Acquire(ctx, t, s, req, protocol.Terms{})

@@ -3,6 +3,8 @@ package lock
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -14,6 +16,7 @@ import (
 	"github.com/statelock/statelock/internal/ops/freeze"
 	"github.com/statelock/statelock/internal/protocol"
 	"github.com/statelock/statelock/internal/record"
+	"github.com/statelock/statelock/internal/run/unfinished"
 	"github.com/statelock/statelock/lock"
 )
 
@@ -88,7 +91,7 @@ func operation(req lock.Request, now time.Time) string {
 	if req.Lease == 0 {
 		return record.ManualOperation
 	}
-	until := record.ManualOperation + " until " + view.Time(now.Add(req.Lease))
+	until := record.TimedOperation + view.Time(now.Add(req.Lease))
 	if req.Wait > 0 {
 		return until + " or later"
 	}
@@ -103,8 +106,19 @@ type taken struct {
 }
 
 func (o *options) take(ctx context.Context, t *target.Target, s *engine.Backend, req lock.Request) (taken, error) {
-	hold, err := o.AcquireAndMend(ctx, t, s, req)
-	return taken{hold, t, req.Lease}, err
+	hold, err := o.Acquire(ctx, t, s, req, protocol.Terms{})
+	if err != nil {
+		return taken{}, err
+	}
+	// The dead run's record is gone by now, so an interruption must not cut this short.
+	ctx = context.WithoutCancel(ctx)
+	if err := unfinished.AfterTakeOver(ctx, s, t.Key, hold); err != nil {
+		return taken{}, cli.AdvisedError{
+			Err:    errors.Join(fmt.Errorf("an apply on %s did not finish, and earlier plans could not be made stale: %w", t.URL(), err), unfinished.PassOn(ctx, s, t.Key, hold)),
+			Advice: "Discard those plans, and then run: " + t.Command("unlock"),
+		}
+	}
+	return taken{hold, t, req.Lease}, nil
 }
 
 // entry returns what show would find just after the lock was taken.

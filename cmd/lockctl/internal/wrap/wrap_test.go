@@ -18,7 +18,7 @@ func TestFlagsAndVariablesReachTheSupervisorAndTheShims(t *testing.T) {
 	t.Setenv("LOCKCTL_NO_FENCE", "1")
 	t.Setenv("LOCKCTL_LEASE", "5m")
 	var got *supervise.Supervisor
-	note := func(o *options, _ context.Context) error { got = o.supervisor(); return nil }
+	note := func(o *options, _ context.Context) error { got = o.supervisor(); return nil } //nolint:unparam // It stands in for the command.
 
 	clitest.WantOutput(t, func(env *cli.Env) *cobra.Command { return newCommand(env, note) }, "--speculative --lease 45s --who ann -- true", 0)
 	want := []string{"LOCKCTL_LEASE=45s", "LOCKCTL_WHO=ann", "LOCKCTL_NO_FENCE=true", "LOCKCTL_SPECULATIVE=true"}
