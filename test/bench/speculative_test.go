@@ -67,6 +67,7 @@ func BenchmarkSpeculativePlans(b *testing.B) {
 		plainApply = untilLocked(main.Command("apply", "-auto-approve", "-lock-timeout=30m", "-var=value=plain"), "OperationTypeApply")
 	})
 
+	b.Log(baseline, sideBySide, inTurn, plainApply, wrappedApply) // A benchmark that fails prints no metrics.
 	report(b, baseline.Seconds(), "lock-false-s", true)
 	report(b, sideBySide.Seconds(), "speculative-s", true)
 	report(b, inTurn.Seconds(), "lock-timeout-s", true)
