@@ -8,7 +8,7 @@ import (
 )
 
 // lease is short enough to outwait, and long enough to renew on a loaded machine.
-const lease = 5 * time.Second
+const lease = 8 * time.Second
 
 func (s suite) liveLease() {
 	hold := s.lock(key, lock.Request{Lease: lease})

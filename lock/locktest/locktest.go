@@ -39,7 +39,10 @@ func Run(t *testing.T, open func(t *testing.T) lock.Locker) {
 		{"ForceUnlockEndsALeaseThatWasRenewedSince", suite.leaseForced},
 	} {
 		t.Run(c.name, func(t *testing.T) {
-			t.Parallel()
+			// A burst of requests could keep a slow store from renewing the other checks' short leases.
+			if c.name != "OneOfManyRacersWins" {
+				t.Parallel()
+			}
 			c.check(suite{T: t, locker: open(t)})
 		})
 	}

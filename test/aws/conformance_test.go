@@ -15,7 +15,7 @@ import (
 )
 
 func conforms(t *testing.T, scratch prefix) {
-	clients.InModes(t, clients.Modes, func(t *testing.T, mode clients.Mode) {
+	conformsIn := func(t *testing.T, mode clients.Mode) {
 		locktest.Run(t, func(t *testing.T) lock.Locker {
 			under := string(scratch.fresh())
 			config := backend.Config{Bucket: *bucket, Key: under + "app.tfstate", UseLockfile: mode != clients.Table, Environ: account.Env()}
@@ -27,7 +27,10 @@ func conforms(t *testing.T, scratch prefix) {
 			t.Cleanup(b.Close)
 			return prefixed{b.Locker(), under}
 		})
-	})
+	}
+	for _, mode := range clients.Modes {
+		t.Run(string(mode), func(t *testing.T) { conformsIn(t, mode) })
+	}
 }
 
 // prefixed shows the keys under a prefix as a store of their own, which the suite needs for each of its tests.

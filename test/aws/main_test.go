@@ -55,13 +55,14 @@ func TestTheAWSPath(t *testing.T) {
 		return
 	}
 	scratch := newScratch(t)
+	// Moto answers one request at a time, so the suite's short leases cannot be renewed beside the other tests.
+	t.Run("conformance", func(t *testing.T) { conforms(t, scratch) })
 	for name, test := range map[string]func(*testing.T, prefix){
-		"conformance": conforms,
-		"doctor":      passesDoctor,
-		"interop":     worksBesideClients,
-		"wrap":        fencesADeposedRun,
-		"history":     showsHistoryAndRestores,
-		"migration":   migrates,
+		"doctor":    passesDoctor,
+		"interop":   worksBesideClients,
+		"wrap":      fencesADeposedRun,
+		"history":   showsHistoryAndRestores,
+		"migration": migrates,
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

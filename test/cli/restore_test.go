@@ -203,7 +203,7 @@ func TestPlainTextOverAnEncryptedStateNeedsForce(t *testing.T) {
 func TestRestoreOfAnAddressMustBeToldWhichLocksToTake(t *testing.T) {
 	t.Parallel()
 	b := versionedSandbox(t, clients.Lockfile)
-	old := b.putVersion(stateBody("a", 1))
+	old := b.putVersion(`{"version": 4, "serial": 1, "lineage": "a", "outputs": {"gone": {"value": 1, "type": "number"}}}`)
 	b.putVersion(stateBody("a", 2))
 	testbed.WantText(b, b.RunCommand(0, "history", key).Stderr, "lockctl restore", "--table", "--mode s3")
 	testbed.WantText(b, b.RunCommand(2, "restore", key, "--version", old, "--yes").Stderr, "--table", "--mode s3")

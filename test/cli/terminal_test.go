@@ -166,7 +166,7 @@ func TestTerraformsPromptAndCtrlCWorkUnderRun(t *testing.T) {
 		return onTerminal(t, c.Lockctl(b, "run", "--", c.Path(), "apply", "-var=value="+value)).await("Enter a value:")
 	}
 	approving := apply("approved")
-	if got := b.show(key); got.Operation != "lockctl run terraform apply" || got.LeaseSeconds != 60 {
+	if got := b.show(key); got.Operation != "lockctl run terraform apply" || got.LeaseSeconds != 0 { // No fence can stand on loopback.
 		t.Errorf("the lock is %+v", got)
 	}
 	approving.finish("yes\n", 0)

@@ -88,15 +88,23 @@ func readProduct(t *testing.T) graph {
 
 // pathTo returns a chain of imports from pkg to a package under one of the roots, or nil.
 func (g graph) pathTo(pkg string, roots ...string) []string {
-	if under(pkg, roots...) {
-		return []string{pkg}
-	}
-	for _, imported := range g[pkg] {
-		if rest := g.pathTo(imported, roots...); rest != nil {
-			return append([]string{pkg}, rest...)
+	visited := map[string]bool{}
+	var search func(string) []string
+	search = func(pkg string) []string {
+		if visited[pkg] {
+			return nil
 		}
+		if visited[pkg] = true; under(pkg, roots...) {
+			return []string{pkg}
+		}
+		for _, imported := range g[pkg] {
+			if rest := search(imported); rest != nil {
+				return append([]string{pkg}, rest...)
+			}
+		}
+		return nil
 	}
-	return nil
+	return search(pkg)
 }
 
 func TestImportsRunDownward(t *testing.T) {

@@ -18,7 +18,10 @@ import (
 
 func TestMain(m *testing.M) { os.Exit(testbed.Main(m)) }
 
-var otherLockctl = flag.String("lockctl", "", "test the lockctl at this absolute path, such as an earlier release")
+var (
+	otherLockctl = flag.String("lockctl", "", "test the lockctl at this absolute path, such as an earlier release")
+	everySetup   = flag.Bool("all", false, "play every scenario in every setup")
+)
 
 // A setup is a client, a lock mode and a transport.
 type setup struct {
@@ -64,11 +67,24 @@ type scenario struct {
 	variant bool
 }
 
-// sample returns the setups in which to play the nth scenario: one, or with the build tag "long" all.
+// sample returns the setups in which to play the nth scenario: one or, with the build tag "long",
+// two that differ in client and transport where the scenario suits those.
 func (sc scenario) sample(n int) []setup {
 	switch all := setups(sc.suits); {
-	case testbed.Long:
+	case *everySetup:
 		return all
+	case testbed.Long:
+		first := all[n%len(all)]
+		rest := slices.Concat(all[n%len(all)+1:], all[:n%len(all)])
+		differences := func(s setup) (count int) {
+			for _, differs := range []bool{s.program != first.program, s.tls != first.tls, s.mode != first.mode} {
+				if differs {
+					count++
+				}
+			}
+			return count
+		}
+		return []setup{first, slices.MaxFunc(rest, func(a, b setup) int { return differences(a) - differences(b) })}
 	case sc.variant:
 		return nil
 	default:

@@ -57,6 +57,8 @@ func explainFlagError(cmd *cobra.Command, err error) error {
 	}
 	message := "unknown flag: " + typed
 	switch name := strings.TrimLeft(typed, "-"); {
+	case cmd.Annotations[runsACommand] != "" && len(cmd.Flags().Args()) > 0:
+		message += "; if it is the command's own, put -- before the command"
 	case name == "chdir":
 		message += "; give the directory as the target"
 	case (name == "force" || name == "auto-approve") && cmd.Flag("yes") != nil:

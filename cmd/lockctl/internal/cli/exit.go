@@ -97,7 +97,7 @@ const runsACommand = "runs a command"
 
 // RunsACommand returns the annotations of a command that exits with another's status.
 // Its own failures give ExitRunFailed, which few commands use.
-func RunsACommand() map[string]string { return map[string]string{runsACommand: ""} }
+func RunsACommand() map[string]string { return map[string]string{runsACommand: "yes"} }
 
 func (env *Env) exitCode(err error) int {
 	if exit, ok := errors.AsType[ExitError](err); ok {

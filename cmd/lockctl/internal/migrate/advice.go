@@ -96,7 +96,10 @@ func (m *migration) stepCommand(f finding, only []finding) string {
 	case m.recursive != nil && (f.step == fleet.StepAddLockfile || f.step == fleet.StepRemoveTable):
 		return m.command(f.part, "edit")
 	case m.recursive != nil && f.step == fleet.StepDropTable:
-		return m.backendCommand(f.part, f.part.target.Declarations[0], "drop-table")
+		if len(m.tree.Dirs) == 1 { // With --config, drop-table checks the repository's backends again.
+			flags = append([]string{"--config"}, m.tree.Words()[1:]...)
+		}
+		return m.backendCommand(f.part, f.part.target.Declarations[0], "drop-table", flags...)
 	case f.step == fleet.StepDropTable:
 		return m.command(f.part, "drop-table")
 	case isChange && len(only) == 0:

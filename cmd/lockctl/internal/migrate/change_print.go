@@ -152,7 +152,7 @@ func (m *migration) summariseChange(verb cutover.Verb, results []fleet.Result) {
 func (m *migration) adviseAfterSeal() {
 	first := m.parts[0]
 	if m.recursive != nil {
-		m.Console.Say("next, remove dynamodb_table where that is now safe: " + m.command(first, "edit"))
+		m.Console.Say("next, remove dynamodb_table where that is now safe. Give -r the repository's root, since stacks elsewhere may share a file: " + m.command(first, "edit"))
 		return
 	}
 	if first.target.Dir == "" && m.config == "" && first.target.Key+first.target.Prefix != "" {

@@ -83,17 +83,25 @@ func (m *migration) summariseEdits(edits []*fleet.Edit) {
 	c := m.Console
 	saySome(c.Say, waiting, "--json has them all")
 	saySome(c.Warn, undone, "--json has them all")
-	counts := fmt.Sprintf("use_lockfile in %s, and %%s dynamodb_table from %s",
-		console.Count(made[edit.AddLockfile], "place"), console.Count(made[edit.RemoveTable], "place"))
+	counts := func(removed string) string {
+		var parts []string
+		if n := made[edit.AddLockfile]; n > 0 {
+			parts = append(parts, "set use_lockfile in "+console.Count(n, "place"))
+		}
+		if n := made[edit.RemoveTable]; n > 0 {
+			parts = append(parts, removed+" dynamodb_table from "+console.Count(n, "place"))
+		}
+		return strings.Join(parts, ", and ")
+	}
 	switch {
 	case len(edits) == 0 && !m.isIncomplete():
 		c.Say("every backend under " + m.tree.Roots() + " has only the lockfile, so there is nothing to edit")
 	case len(made) == 0:
 		c.Say("no file was changed")
 	case m.dryRun:
-		c.Say(fmt.Sprintf("dry run: would set "+counts, "remove"))
+		c.Say("dry run: would " + counts("remove"))
 	default:
-		c.Say(fmt.Sprintf("set "+counts+"; each working directory now needs init -reconfigure", "removed"))
+		c.Say(counts("removed") + "; each working directory now needs init -reconfigure")
 	}
 	if len(waiting) > 0 && len(undone) == 0 && !m.dryRun && !m.isIncomplete() && len(m.parts) > 0 {
 		c.Say("once every pipeline runs with use_lockfile, see what is left to seal with: " + m.command(m.parts[0], "status"))

@@ -96,7 +96,7 @@ func Find(ctx context.Context, env *cli.Env, args []string, o *Options) (*Select
 		s.Close()
 		return nil, err
 	}
-	if found == 0 && !o.Filtered() && !env.JSON && s.isComplete() {
+	if found == 0 && len(s.Unrecovered) == 0 && !o.Filtered() && !env.JSON && s.isComplete() {
 		env.Console.Say("no locks (looked in " + s.lookedIn + ")")
 	}
 	if found == 0 && len(s.Unrecovered) == 0 && s.target != nil {

@@ -31,6 +31,10 @@ func TestFlagsAndVariablesReachTheSupervisorAndTheShims(t *testing.T) {
 	}
 }
 
+func TestAFlagOfTheCommandWithNoDashesBeforeItGetsAHint(t *testing.T) {
+	clitest.WantOutput(t, NewCommand, "terraform plan -no-color", 125, "put -- before the command")
+}
+
 func TestAResultBecomesAnExitCodeAndTheClientsOwnWords(t *testing.T) {
 	holder := func(status lock.Status) *lock.HeldError {
 		return &lock.HeldError{Entry: lock.Entry{Records: []lock.Record{{Status: status, Info: lock.Info{ID: "7", Who: "ann\x1b"}}}}}
