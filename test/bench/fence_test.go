@@ -16,6 +16,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/statelock/statelock/internal/record"
 	"github.com/statelock/statelock/internal/testbed"
 	"github.com/statelock/statelock/internal/testbed/clients"
 	"github.com/statelock/statelock/internal/testbed/tools"
@@ -30,9 +31,14 @@ func BenchmarkFenceThroughput(b *testing.B) {
 	testbed.Must(b, os.Rename(build(b, "upload"), client))
 	for _, scheme := range []string{"https", "http"} {
 		b.Run(scheme, func(b *testing.B) {
-			store := withSink(b, testbed.NewMinIO(b, testbed.MinIOOptions{TLS: scheme == "https"}))
+			minio := testbed.NewMinIO(b, testbed.MinIOOptions{TLS: scheme == "https"})
+			sandbox := clients.SandboxOn(b, clients.Backend{Servers: &testbed.Servers{S3: minio}, Bucket: minio.Bucket(b), Mode: clients.Lockfile})
+			store := withSink(b, minio, func() string {
+				info := record.DecodeLockfile([]byte(sandbox.Object(key + ".tflock"))).Info
+				return fmt.Sprint(info.ID, info.Path, info.Created)
+			})
 			c := clients.New(b, tools.Terraform, clients.Backend{
-				Servers: &testbed.Servers{S3: store}, Bucket: store.Bucket(b), Key: key, Mode: clients.Lockfile,
+				Servers: &testbed.Servers{S3: store}, Bucket: sandbox.Bucket, Key: key, Mode: clients.Lockfile,
 			})
 			c.Init(b)
 			reportFile := filepath.Join(b.TempDir(), "report")
@@ -72,8 +78,8 @@ func BenchmarkFenceThroughput(b *testing.B) {
 const sinkPath = "/sink"
 
 // withSink returns the store at an address that clients proxy. What is put to sinkPath
-// there is dropped, since MinIO's own work would hide the cost of the fence.
-func withSink(b *testing.B, store *testbed.Server) *testbed.Server {
+// there is dropped, since MinIO's own work would hide the cost of the fence. A GET describes the lock.
+func withSink(b *testing.B, store *testbed.Server, describeLock func() string) *testbed.Server {
 	upstream, err := url.Parse(store.Endpoint)
 	testbed.Must(b, err)
 	toStore := httputil.NewSingleHostReverseProxy(upstream)
@@ -81,6 +87,8 @@ func withSink(b *testing.B, store *testbed.Server) *testbed.Server {
 	front := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if r.URL.Path != sinkPath {
 			toStore.ServeHTTP(w, r)
+		} else if r.Method == http.MethodGet {
+			_, _ = io.WriteString(w, describeLock())
 		} else if n, _ := io.Copy(io.Discard, r.Body); n != *uploadSize*mebibyte {
 			w.WriteHeader(http.StatusBadRequest)
 		}

@@ -1,6 +1,6 @@
 // Upload stands in for a Terraform that saves a huge state. It puts UPLOAD_BYTES zeros to
 // UPLOAD_URL, and writes to the file UPLOAD_REPORT how many nanoseconds that took and
-// whether it used a proxy. It ignores its arguments.
+// whether it used a proxy. Asked to force-unlock, it prints what a GET of that URL says of the lock.
 package main
 
 import (
@@ -21,9 +21,23 @@ func (zeros) Read(p []byte) (int, error) {
 }
 
 func main() {
-	if err := upload(); err != nil {
+	run := upload
+	if len(os.Args) > 1 && os.Args[1] == "force-unlock" {
+		run = showLock
+	}
+	if err := run(); err != nil {
 		log.Fatal(err)
 	}
+}
+
+func showLock() error {
+	response, err := http.Get(os.Getenv("UPLOAD_URL"))
+	if err != nil {
+		return err
+	}
+	defer response.Body.Close()
+	_, err = io.Copy(os.Stdout, response.Body)
+	return err
 }
 
 func upload() error {
