@@ -70,7 +70,8 @@ var stopScenarios = []scenario{
 			testbed.Must(t, err)
 			j.WaitFor(t, answer)
 		}
-		j.finish()
+		j.end() // Were the resource to end first, it would race with the client's exit, plain or wrapped.
+		j.finishSlow()
 	}},
 }
 

@@ -37,7 +37,7 @@ func TestTheModuleWorksOutsideItsCheckout(t *testing.T) {
 		for _, args := range []string{"mod init example.com/embedder", "get " + module + "/backend@" + tag, "build -o embedder"} {
 			run(t, dir, outsider, strings.Fields("go "+args)...)
 		}
-		if got := run(t, dir, servers.Env(), "./embedder") + run(t, dir, servers.Env(), "./embedder"); got != "read 0 bytesread 26 bytes" {
+		if got := run(t, dir, servers.Env(), "./embedder") + run(t, dir, servers.Env(), "./embedder"); got != "read 0 bytesread 38 bytes" {
 			t.Errorf("two runs printed %q", got)
 		}
 		allowed := []string{module, "github.com/aws/", "github.com/google/uuid", "github.com/hashicorp/go-multierror", "github.com/hashicorp/errwrap", "golang.org/x/"}
@@ -82,7 +82,7 @@ import (
 
 func change(state []byte) ([]byte, error) {
 	fmt.Println("read", len(state), "bytes")
-	return []byte("{\"serial\":0,\"lineage\":\"L\"}"), nil
+	return []byte("{\"version\":4,\"serial\":0,\"lineage\":\"L\"}"), nil
 }
 
 func main() {

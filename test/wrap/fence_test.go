@@ -102,7 +102,11 @@ func depose(s *stack, first *checkout, program tools.Program, w *wire, verb stri
 	j := first.start(verb + " --lease " + lease + applyFirst)
 	var successors string
 	f.happen(s, j, w, clientFirst, func() {
-		s.checkout(program, key).want(0, "wrap --wait 2m -- TF apply -auto-approve -var=value=second")
+		if successor := s.checkout(program, key); f.name == "force-unlocked" {
+			successor.Apply(s, "second") // The first run may have kept its copy already, which would stop a wrapped one.
+		} else {
+			successor.want(0, "wrap --wait 2m -- TF apply -auto-approve -var=value=second")
+		}
 		successors = s.Object(key)
 	})
 	result := j.Wait(s)
