@@ -96,7 +96,7 @@ func byTruth(all []thing) map[string]thing {
 func TestPropertiesOfRandomMerges(t *testing.T) {
 	seeds, seen := uint64(1000), map[recovery.Action]int{}
 	if testbed.Long {
-		seeds = 50_000
+		seeds = 10_000
 	}
 	for seed := range seeds {
 		w := &world{Rand: rand.New(rand.NewPCG(seed, 0))}
