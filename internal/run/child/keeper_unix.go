@@ -135,7 +135,11 @@ func (k *keeper) keep(path string, args []string) report {
 // its status, but a client that ends in good order leaves no provider or provisioner behind.
 func (k *keeper) aborted() bool {
 	hidden := k.result.Status == 1 && k.client.seen.pid != k.family.command
-	return abortedBy(k.result.Status, k.signals) || hidden && (k.adopted || len(k.family.members()) > 0)
+	if hidden && len(k.family.members()) > 0 {
+		return true
+	}
+	k.reap() // One that has just ended is no member any more, so this comes second.
+	return abortedBy(k.result.Status, k.signals) || hidden && k.adopted
 }
 
 func readOrders(link *os.File, orders chan<- order) {
