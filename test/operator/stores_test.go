@@ -26,9 +26,7 @@ func TestStoresGetTheVerdictsInTheDocs(t *testing.T) {
 	for store, start := range starts {
 		t.Run(store, func(t *testing.T) {
 			t.Parallel()
-			if store != "MinIO 2024.02" {
-				testbed.OnlyLong(t)
-			}
+			testbed.OnlyLong(t)
 			want := map[string]string{}
 			for _, row := range rows[1:] {
 				want[row[0]] = row[slices.Index(rows[0], store)]

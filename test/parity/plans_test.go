@@ -35,7 +35,8 @@ var planScenarios = []scenario{
 		c.want(0, savePlan)
 		j := c.startHalfway("lockctl wrap -- " + applySaved)
 		signal(c.client(), syscall.SIGKILL)
-		j.finish()
+		j.end() // The wrapper hides the kill, and only the provisioner that is left behind shows it.
+		j.finishSlow()
 		t.wantStale(c, "lockctl wrap -- "+applySaved)
 	}},
 	{name: "terminal-closes", stored: both, play: func(t *trial) {
