@@ -5,8 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
-	"strings"
 	"time"
 
 	"github.com/statelock/statelock/internal/protocol"
@@ -87,7 +85,8 @@ func (j *job) join(ctx context.Context, outer outerHolds, wantsLock bool) Result
 
 // runsClients reports whether a holder has clients of its own, which take no turn at the second lock.
 func runsClients(holder lock.Info) bool {
-	return slices.ContainsFunc([]string{"lockctl run ", "lockctl wrap ", "OperationType"}, func(prefix string) bool { return strings.HasPrefix(holder.Operation, prefix) })
+	op := record.ParseOperation(holder.Operation)
+	return op.RunsProgram() || op.ClientType != ""
 }
 
 // runAsGuest asks at the end whether the lock has lasted, as a holder's release would.
@@ -103,11 +102,11 @@ func (j *job) runAsGuest(ctx context.Context, g *guard) Result {
 
 // takeTurn takes the lock that keeps guests on other machines out. It waits for as long as one is at work.
 func (j *job) takeTurn(ctx context.Context) (*protocol.Hold, error) {
-	req := j.Request
-	if req.Operation, req.Queue = operation("wrap", j.client.args[0], j.client), false; !j.WaitGiven {
+	req, op := j.Request, operation("wrap", j.client.args[0], j.client)
+	if req.Operation, req.Queue = op.String(), false; !j.WaitGiven {
 		req.Wait = longestTurn
 	}
-	turn, err := j.state.Locker().LockOn(ctx, j.state.Key+record.JoinedSuffix, req, j.terms(ctx, req.Operation, new(lock.Info), j.state, j.client))
+	turn, err := j.state.Locker().LockOn(ctx, j.state.Key+record.JoinedSuffix, req, j.terms(ctx, op, new(lock.Info), j.state, j.client))
 	if err != nil {
 		return nil, fmt.Errorf("clients that join one lock take turns by a second one, on %s%s: %w", j.state.URL, record.JoinedSuffix, err)
 	}

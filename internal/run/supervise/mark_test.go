@@ -12,7 +12,6 @@ import (
 	"github.com/statelock/statelock/backend/backendtest"
 	"github.com/statelock/statelock/internal/engine/handle"
 	"github.com/statelock/statelock/internal/protocol"
-	"github.com/statelock/statelock/internal/run/unfinished"
 	"github.com/statelock/statelock/internal/testbed"
 	"github.com/statelock/statelock/lock"
 )
@@ -55,6 +54,7 @@ func afterDeath(t *testing.T, operation, stored string, policy OnExpired) (uint6
 func TestATakeOverRaisesTheSerialOrLeavesWordForTheNextRun(t *testing.T) {
 	t.Setenv("TMPDIR", t.TempDir())
 	const (
+		suffix    = " (after an unfinished apply)"
 		plain     = `{"version": 4, "serial": 7, "lineage": "l"}`
 		encrypted = `{"serial": 7, "lineage": "l", "encrypted_data": "AAAA"}`
 	)
@@ -66,7 +66,7 @@ func TestATakeOverRaisesTheSerialOrLeavesWordForTheNextRun(t *testing.T) {
 	}{
 		"an apply":                        {"lockctl wrap tofu apply", plain, Replan, 8, false},
 		"a plan":                          {"lockctl wrap tofu plan", plain, Replan, 7, false},
-		"a plan after an apply":           {"lockctl wrap tofu plan" + unfinished.Suffix, plain, Replan, 8, false},
+		"a plan after an apply":           {"lockctl wrap tofu plan" + suffix, plain, Replan, 8, false},
 		"an apply, with take":             {"lockctl wrap tofu apply", plain, Take, 7, false},
 		"a script on a key with no state": {"lockctl run make", "", Replan, 0, false},
 		"bytes that are no state":         {"deploy", "opaque", Replan, 0, false},
@@ -79,7 +79,7 @@ func TestATakeOverRaisesTheSerialOrLeavesWordForTheNextRun(t *testing.T) {
 				serial, entry := afterDeath(t, c.operation, c.stored, c.policy)
 				testbed.Equal(t, "the serial", serial, c.serial)
 				testbed.Equal(t, "that a lock is left", len(entry.Records) > 0, c.left)
-				if c.left && (entry.Records[0].Lease == 0 || !strings.HasSuffix(entry.Records[0].Info.Operation, unfinished.Suffix)) {
+				if c.left && (entry.Records[0].Lease == 0 || !strings.HasSuffix(entry.Records[0].Info.Operation, suffix)) {
 					t.Errorf("the lock that is left is %+v", entry.Records[0])
 				}
 			})

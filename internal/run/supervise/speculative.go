@@ -4,12 +4,10 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/statelock/statelock/internal/record"
 	"github.com/statelock/statelock/internal/retry"
-	"github.com/statelock/statelock/internal/run/unfinished"
 	"github.com/statelock/statelock/lock"
 )
 
@@ -96,11 +94,7 @@ func (j *job) look(ctx context.Context) (etag string, writer *lock.HeldError, er
 
 func isManual(r lock.Record) bool { return record.IsManual(r.Info) }
 
-// isPlan recognises lockctl's plans and plain Terraform's.
-func isPlan(r lock.Record) bool {
-	words := strings.Fields(strings.TrimSuffix(r.Info.Operation, unfinished.Suffix))
-	return r.Info.Operation == "OperationTypePlan" || len(words) == 4 && words[0] == "lockctl" && words[3] == "plan"
-}
+func isPlan(r lock.Record) bool { return record.ParseOperation(r.Info.Operation).IsPlan() }
 
 func mayWrite(r lock.Record) bool {
 	return r.Status != lock.StatusExpired && !isPlan(r) && !isManual(r)

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"strings"
 	"sync"
 	"time"
 
@@ -37,13 +36,13 @@ type holding struct {
 
 // take locks a state for a command. Verb is "wrap" or "run", and client is nil unless the command is one.
 func (s *Supervisor) take(ctx context.Context, st *State, client *Client, verb string, command []string, scratch scratch) (*holding, Result) {
-	req := s.Request
-	req.Operation = operation(verb, command[0], client)
+	req, op := s.Request, operation(verb, command[0], client)
+	req.Operation = op.String()
 	if !s.WaitGiven && client != nil {
 		req.Wait = max(client.LockTimeout, 0)
 	}
 	var dead lock.Info
-	terms := s.terms(ctx, req.Operation, &dead, st, client)
+	terms := s.terms(ctx, op, &dead, st, client)
 	if !s.WaitGiven && (verb == "wrap" || req.Wait > 0) {
 		terms.OutlastDead = s.outlastDead()
 	}
@@ -66,19 +65,19 @@ func explainVeto(st *State, dead lock.Info, err error) Result {
 }
 
 // operation names a command for those whom its lock blocks. The rest of a command line may hold secrets.
-func operation(verb, program string, client *Client) string {
-	words := []string{"lockctl", verb, strings.Join(strings.Fields(filepath.Base(program)), "_")}
+func operation(verb, program string, client *Client) record.Operation {
+	op := record.Operation{Command: verb, Program: filepath.Base(program)}
 	if client != nil && client.Destroy {
-		words = append(words, "destroy")
-	} else if client != nil && client.Subcommand != "" {
-		words = append(words, client.Subcommand)
+		op.Subcommand = "destroy"
+	} else if client != nil {
+		op.Subcommand = client.Subcommand
 	}
-	return strings.Join(words, " ")
+	return op
 }
 
 // terms are those of a supervised lock, on which a lapse is no loss until the store says so.
 // Dead is set to each dead holder that is met.
-func (s *Supervisor) terms(ctx context.Context, operation string, dead *lock.Info, st *State, client *Client) protocol.Terms {
+func (s *Supervisor) terms(ctx context.Context, op record.Operation, dead *lock.Info, st *State, client *Client) protocol.Terms {
 	return protocol.Terms{
 		Supervised: true,
 		Abandoned:  func(r lock.Record) bool { return r.Lease == 0 && child.Dead(livenessPath(r.Nonce)) },
@@ -90,7 +89,8 @@ func (s *Supervisor) terms(ctx context.Context, operation string, dead *lock.Inf
 			case s.OnExpired == Replan && client.savedPlanBy(unfinished.KnownSince(r.Info)):
 				return "", errOldPlan // Only that record has the time which tells old plans from new ones.
 			case s.OnExpired == Replan && unfinished.Suspect(r.Info):
-				return operation + unfinished.Suffix, nil
+				op.AfterUnfinished = true
+				return op.String(), nil
 			}
 			return "", nil
 		},
@@ -134,7 +134,7 @@ func (s *Supervisor) beginHolding(ctx context.Context, st *State, hold *protocol
 	if err := unfinished.MendDigest(ctx, st.Backend, st.Key, dead); err != nil {
 		s.Warn("could not check the digest that the dead holder left: " + err.Error())
 	}
-	if strings.HasSuffix(info.Operation, unfinished.Suffix) {
+	if record.ParseOperation(info.Operation).AfterUnfinished {
 		h.shared.Dead = &lock.Info{ID: dead.Info.ID, Who: dead.Info.Who, Operation: dead.Info.Operation}
 		h.setMark(mark{At: cmp.Or(unfinished.KnownSince(dead.Info), time.Now())})
 		// A saved plan may be from after the unfinished apply: see refusePlan. And Terraform

@@ -22,31 +22,25 @@ import (
 	"github.com/statelock/statelock/lock"
 )
 
-// Suffix ends the Operation of a lock that replaced an unfinished apply's. Should this
-// holder die too, or be unable to raise the serial, the next one still knows.
-const Suffix = " (after an unfinished apply)"
-
 // harmless are the subcommands that change no infrastructure, by their first word.
 var harmless = []string{"console", "graph", "import", "init", "output", "plan", "providers", "refresh", "show", "state", "taint", "untaint", "workspace"}
 
 // Suspect reports whether a dead holder may have changed infrastructure without saving that.
 // Only lockctl's own operations, such as "lockctl wrap tofu plan", can show that it has not.
 func Suspect(dead lock.Info) bool {
-	words := strings.Fields(dead.Operation)
-	switch {
-	case len(words) < 2 || words[0] != "lockctl" || strings.HasSuffix(dead.Operation, Suffix):
-		return true
-	case words[1] != "wrap" && words[1] != "run":
-		return false
-	}
-	return len(words) < 4 || !slices.Contains(harmless, words[3])
+	op := record.ParseOperation(dead.Operation)
+	return op.AfterUnfinished || mayApply(op)
+}
+
+func mayApply(op record.Operation) bool {
+	firstWord, _, _ := strings.Cut(op.Subcommand, " ")
+	return op.Command == "" || op.RunsProgram() && !slices.Contains(harmless, firstWord)
 }
 
 // KnownSince returns the time from which plans have seen all that an unfinished apply did. It
 // is known if dead came after that apply and changed nothing itself, and is zero otherwise.
 func KnownSince(dead lock.Info) time.Time {
-	operation, after := strings.CutSuffix(dead.Operation, Suffix)
-	if !after || Suspect(lock.Info{Operation: operation}) {
+	if op := record.ParseOperation(dead.Operation); !op.AfterUnfinished || mayApply(op) {
 		return time.Time{}
 	}
 	return dead.Created
@@ -54,8 +48,8 @@ func KnownSince(dead lock.Info) time.Time {
 
 // RanTerraform reports whether lockctl held the lock for Terraform, which never encrypts a state.
 func RanTerraform(holder lock.Info) bool {
-	words := strings.Fields(holder.Operation)
-	return len(words) >= 4 && words[0] == "lockctl" && strings.HasPrefix(words[2], "terraform")
+	op := record.ParseOperation(holder.Operation)
+	return op.Subcommand != "" && strings.HasPrefix(op.Program, "terraform")
 }
 
 // AfterTakeOver mends the digest and raises the serial, as far as the holder that hold
@@ -85,8 +79,8 @@ var errNoState = errors.New("there is no state yet, and OpenTofu may expect an e
 // holder that is not known to have run a client. A key that is used as a plain mutex looks like
 // that, and no apply would ever come to end its guard.
 func NoSignOfTerraform(dead lock.Info, err error) bool {
-	words := strings.Fields(dead.Operation)
-	return errors.Is(err, errNoState) && (len(words) < 4 || words[0] != "lockctl")
+	op := record.ParseOperation(dead.Operation)
+	return errors.Is(err, errNoState) && op.Subcommand == "" && !op.AfterUnfinished
 }
 
 // PassOn exchanges hold for a lease that soon expires, and that tells its next holder of an unfinished apply.
@@ -94,7 +88,8 @@ func PassOn(ctx context.Context, b *engine.Backend, key string, hold *protocol.H
 	if err := hold.Unlock(ctx); err != nil {
 		return err
 	}
-	req := lock.Request{Operation: "lockctl take-over" + Suffix, Who: hold.Info().Who, Lease: lock.MinLease}
+	op := record.Operation{Command: "take-over", AfterUnfinished: true}
+	req := lock.Request{Operation: op.String(), Who: hold.Info().Who, Lease: lock.MinLease}
 	left, err := b.Locker().LockOn(ctx, key, req, protocol.Terms{Supervised: true})
 	if err != nil {
 		return err

@@ -7,11 +7,13 @@ import (
 	"github.com/statelock/statelock/lock"
 )
 
+const suffix = " (after an unfinished apply)"
+
 func TestOnlyLockctlsOwnHarmlessOperationsAreAboveSuspicion(t *testing.T) {
 	for operation, want := range map[string]bool{
 		"lockctl wrap tofu plan": false, "lockctl run terraform state rm": false, "lockctl lock until 2026-01-02T03:04:05Z": false, "lockctl restore": false,
 		"lockctl wrap terraform apply": true, "lockctl wrap terraform destroy": true, "lockctl run terraform test": true, "lockctl run make": true,
-		"lockctl run plan": true, "lockctl wrap tofu plan" + Suffix: true, "plan": true, "": true,
+		"lockctl run plan": true, "lockctl wrap tofu plan" + suffix: true, "plan": true, "": true,
 	} {
 		if got := Suspect(lock.Info{Operation: operation}); got != want {
 			t.Errorf("%q: got %t", operation, got)
@@ -21,7 +23,7 @@ func TestOnlyLockctlsOwnHarmlessOperationsAreAboveSuspicion(t *testing.T) {
 
 func TestOnlyAHarmlessRunAfterAnUnfinishedApplyDatesTheGoodPlans(t *testing.T) {
 	for operation, want := range map[string]bool{
-		"lockctl wrap tofu plan" + Suffix: true, "lockctl wrap tofu apply" + Suffix: false, "lockctl run make" + Suffix: false, "lockctl wrap tofu plan": false,
+		"lockctl wrap tofu plan" + suffix: true, "lockctl wrap tofu apply" + suffix: false, "lockctl run make" + suffix: false, "lockctl wrap tofu plan": false,
 	} {
 		if got := KnownSince(lock.Info{Operation: operation, Created: time.Now()}); got.IsZero() == want {
 			t.Errorf("%q: got %v", operation, got)
