@@ -61,12 +61,6 @@ type Result struct {
 	Aborted bool
 }
 
-// Find reports whether name can be run. Its error is ErrNotFound or ErrNotExecutable.
-func Find(name string) error {
-	_, err := locate(name)
-	return err
-}
-
 // Run runs the command and returns when it has ended.
 //
 // SIGINT, SIGTERM, SIGHUP and SIGQUIT reach the command once and do not end us.
@@ -80,10 +74,7 @@ func Find(name string) error {
 //
 // A command that cannot be started gives ErrNotFound or ErrNotExecutable.
 func Run(ctx context.Context, c Command) (Result, error) {
-	if len(c.Args) == 0 {
-		return Result{}, errors.New("no command to run")
-	}
-	path, err := locate(c.Args[0])
+	path, err := Find(c.Args[0])
 	if err != nil {
 		return Result{}, err
 	}
@@ -96,7 +87,8 @@ func Run(ctx context.Context, c Command) (Result, error) {
 	return run(ctx, path, c)
 }
 
-func locate(name string) (string, error) {
+// Find returns the path of the program that name would run. Its error is ErrNotFound or ErrNotExecutable.
+func Find(name string) (string, error) {
 	path, err := exec.LookPath(name)
 	if err == nil {
 		return path, nil
@@ -124,7 +116,7 @@ func onPath(name string) bool {
 	return false
 }
 
-// startError explains why a file that locate found did not start.
+// startError explains why a file that Find found did not start.
 func startError(name string, cause error) error {
 	if errors.Is(cause, fs.ErrNotExist) {
 		return fmt.Errorf("%q, or the interpreter that it names: %w", name, ErrNotFound)

@@ -40,7 +40,7 @@ func TestMissingAndUnusableCommandsAreToldApart(t *testing.T) {
 		{"garbage", nil, ErrNotExecutable},
 		{"orphan", nil, ErrNotFound},
 	} {
-		if err := Find(c.name); !errors.Is(err, c.find) {
+		if _, err := Find(c.name); !errors.Is(err, c.find) {
 			t.Errorf("Find(%q) = %v, want %v", c.name, err, c.find)
 		}
 		if _, err := Run(t.Context(), Command{Args: []string{c.name}}); !errors.Is(err, c.run) {

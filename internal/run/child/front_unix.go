@@ -36,8 +36,8 @@ func IsHolder() bool { return frontID != 0 }
 // Front starts this program again, with the same command line, as the holder. It passes
 // signals on, and returns the holder's exit status. If ctx has ended, it starts nothing.
 func Front(ctx context.Context) (status int, err error) {
-	interrupts := make(chan os.Signal, 8)
-	catchInterrupts(interrupts)
+	interrupts := catchInterrupts()
+	defer close(interrupts)
 	defer signal.Stop(interrupts)
 	if ctx.Err() != nil {
 		return 0, context.Cause(ctx)
@@ -52,23 +52,17 @@ func Front(ctx context.Context) (status int, err error) {
 	if err != nil {
 		return 0, fmt.Errorf("start the process that holds the lease: %w", err)
 	}
-	ended := make(chan struct{})
 	go func() {
-		defer close(ended)
-		_ = holder.Wait() // ProcessState has the outcome.
-	}()
-	for {
-		select {
-		case sig := <-interrupts:
+		for sig := range interrupts {
 			_ = holder.Process.Signal(sig) // It fails only once the holder has ended.
-		case <-ended:
-			end := holder.ProcessState.Sys().(syscall.WaitStatus)
-			if end.Signaled() && end.Signal() == syscall.SIGKILL {
-				err = ErrHolderKilled
-			}
-			return exitStatus(end), err
 		}
+	}()
+	_ = holder.Wait() // ProcessState has the outcome.
+	end := holder.ProcessState.Sys().(syscall.WaitStatus)
+	if end.Signaled() && end.Signal() == syscall.SIGKILL {
+		err = ErrHolderKilled
 	}
+	return exitStatus(end), err
 }
 
 // FrontDied returns a channel that closes when the front has been killed.
@@ -87,7 +81,7 @@ var FrontDied = sync.OnceValue(func() <-chan struct{} {
 
 // Become replaces this process by the command. It returns only if that fails.
 func Become(_ context.Context, c Command) (Result, error) {
-	path, err := locate(c.Args[0])
+	path, err := Find(c.Args[0])
 	if err != nil {
 		return Result{}, err
 	}

@@ -51,17 +51,18 @@ func init() {
 	syscall.Exit(0)
 }
 
-// keeper is the command's parent.
+// A keeper is the command's parent process. It takes orders from Run over link, and sends reports back.
 type keeper struct {
 	keeperSettings
 	link   *os.File
 	family family
 	client clientTracker
 
-	heard     map[syscall.Signal]time.Time // when the whole group last got a signal
-	due       map[syscall.Signal]time.Time // when to pass on one that only Run got
-	interrupt syscall.Signal               // the latest of either kind
-	signals   int                          // how many of either kind there were
+	// A signal comes either to the whole process group, as from a terminal, or to Run's process alone.
+	heard     map[syscall.Signal]time.Time // when each last came to the whole group
+	due       map[syscall.Signal]time.Time // when to pass on each that only Run got
+	interrupt syscall.Signal               // the latest signal, whichever way it came
+	signals   int                          // how many have come, either way
 	broadcast *broadcast                   // a signal that some members are still to get
 	told      map[identity]bool            // the members that the latest broadcast has reached
 	killAt    time.Time                    // set with result.Stopped
@@ -79,8 +80,7 @@ func (k *keeper) keep(path string, args []string) report {
 		// hears of the hangup too, and has it passed on as SIGTERM.
 		signal.Ignore(syscall.SIGHUP)
 	}
-	interrupts := make(chan os.Signal, 8)
-	catchInterrupts(interrupts)
+	interrupts := catchInterrupts()
 	exits := make(chan os.Signal, 1)
 	signal.Notify(exits, syscall.SIGCHLD)
 	orders := make(chan order)

@@ -40,17 +40,18 @@ type report struct {
 var interruptSignals = []os.Signal{syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGQUIT}
 
 // catchInterrupts leaves an ignored signal ignored, so that nohup holds for the command too.
-func catchInterrupts(c chan<- os.Signal) {
+func catchInterrupts() chan os.Signal {
+	c := make(chan os.Signal, 8)
 	for _, sig := range interruptSignals {
 		if !signal.Ignored(sig) {
 			signal.Notify(c, sig)
 		}
 	}
+	return c
 }
 
 func run(ctx context.Context, path string, c Command) (Result, error) {
-	interrupts := make(chan os.Signal, 8)
-	catchInterrupts(interrupts)
+	interrupts := catchInterrupts()
 	defer signal.Stop(interrupts)
 
 	keeper, link, err := startKeeper(path, c)
@@ -87,26 +88,22 @@ func run(ctx context.Context, path string, c Command) (Result, error) {
 // sendOrders runs apart from Notify, which may block on a full pipe.
 func sendOrders(running context.Context, link *os.File, c Command, interrupts <-chan os.Signal, stop <-chan struct{}) {
 	for frontDied := FrontDied(); ; {
+		var o order
 		select {
 		case <-running.Done():
 			return
 		case <-stop:
-			stop = nil
-			order{At: time.Now(), Stop: true}.send(link)
+			o.Stop, stop = true, nil
 		case <-frontDied:
-			frontDied = nil
-			order{At: time.Now(), Stop: true}.send(link)
+			o.Stop, frontDied = true, nil
 		case <-c.Kill:
-			c.Kill = nil
-			order{At: time.Now(), Kill: true}.send(link)
+			o.Kill, c.Kill = true, nil
 		case sig := <-interrupts:
-			order{At: time.Now(), Signal: number(sig)}.send(link)
+			o.Signal = number(sig)
 		}
+		o.At = time.Now()
+		_ = json.NewEncoder(link).Encode(o) // If the keeper is gone, Run's reader finds out.
 	}
-}
-
-func (o order) send(link *os.File) {
-	_ = json.NewEncoder(link).Encode(o) // If the keeper is gone, Run's reader finds out.
 }
 
 func startKeeper(path string, c Command) (*exec.Cmd, *os.File, error) {

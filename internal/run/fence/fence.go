@@ -97,7 +97,7 @@ func Start(opts Options) (*Fence, error) {
 	running, stop := context.WithCancel(context.Background())
 	open, shut := context.WithCancel(opts.Lock.Context())
 	f.running, f.open, f.stop = running, open, func() { shut(); stop() }
-	f.toStores, f.toRest = f.forwarder(f.dialStore), f.forwarder(f.dialOther)
+	f.toStores, f.toRest = f.forwarder(f.dialStore), f.forwarder(f.Dial)
 	f.server = &http.Server{Handler: http.HandlerFunc(f.serve), ReadHeaderTimeout: time.Minute, ErrorLog: silent}
 	go func() { _ = f.server.Serve(listener) }() // It ends with Close.
 	return f, nil

@@ -30,10 +30,6 @@ func (f *Fence) dialStore(ctx context.Context, network, address string) (net.Con
 	return g, nil
 }
 
-func (f *Fence) dialOther(ctx context.Context, network, address string) (net.Conn, error) {
-	return f.Dial(ctx, network, address)
-}
-
 // A gated connection leads to a store.
 type gated struct {
 	net.Conn

@@ -3,7 +3,7 @@ package fence
 import (
 	"context"
 	"errors"
-	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -20,43 +20,23 @@ var errImpatient = errors.New("the stores did not answer in time")
 // patience bounds the waits for the lock's confirmation. They share one allowance, or each
 // of the client's retries would wait in full. It is safe for concurrent use.
 type patience struct {
-	mu sync.Mutex
-	// since is when the stores were first asked in vain, and zero after a confirmation.
-	since   time.Time
-	hurried bool
-}
-
-func (p *patience) begin() {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if p.since.IsZero() {
-		p.since = time.Now()
-	}
+	// since is when the stores were first asked in vain, and nil after a confirmation.
+	since   atomic.Pointer[time.Time]
+	hurried atomic.Bool
 }
 
 func (p *patience) spent() bool {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	return p.hurried || !p.since.IsZero() && time.Since(p.since) >= longestWait
-}
-
-func (p *patience) restore() {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.since = time.Time{}
+	since := p.since.Load()
+	return p.hurried.Load() || since != nil && time.Since(*since) >= longestWait
 }
 
 // Hurry ends the waiting for good. Call it once the client has been told to stop, since
 // whoever told it will not wait long. Requests still pass whenever the lock is confirmed.
-func (f *Fence) Hurry() {
-	f.patience.mu.Lock()
-	defer f.patience.mu.Unlock()
-	f.patience.hurried = true
-}
+func (f *Fence) Hurry() { f.patience.hurried.Store(true) }
 
 // confirm returns nil if bytes may go to a store now.
 func (f *Fence) confirm(ctx context.Context) error {
-	f.patience.begin()
+	f.patience.since.CompareAndSwap(nil, new(time.Now()))
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	// The timer costs nothing in the usual case, when Confirm returns at once.
@@ -70,6 +50,6 @@ func (f *Fence) confirm(ctx context.Context) error {
 	if err := f.Lock.Confirm(ctx); err != nil {
 		return err
 	}
-	f.patience.restore()
+	f.patience.since.Store(nil)
 	return f.open.Err()
 }

@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"slices"
 
@@ -54,10 +53,10 @@ func Find(args []string) (Program, error) {
 	if p.trail.Depth++; p.trail.Depth > maxDepth {
 		return Program{}, fmt.Errorf("%q: %w: it keeps calling lockctl's shim, and the shim it", args[0], child.ErrNotExecutable)
 	}
-	if err := child.Find(args[0]); err != nil {
+	named, err := child.Find(args[0])
+	if err != nil {
 		return Program{}, err
 	}
-	named, _ := exec.LookPath(args[0])
 	candidates := []string{named}
 	if pinned, err := os.ReadFile(named + pinSuffix); err == nil {
 		candidates = append(candidates, string(pinned))

@@ -12,6 +12,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"runtime/debug"
 	"slices"
 
@@ -23,6 +24,18 @@ func isShim(path string) bool {
 	own, ok := debug.ReadBuildInfo()
 	other, err := buildinfo.ReadFile(path)
 	return ok && err == nil && other.Path == own.Path
+}
+
+// link makes a shim at path. On Windows that is a copy, since a symbolic link needs privileges there.
+func link(program, path string) error {
+	if runtime.GOOS != "windows" {
+		return os.Symlink(program, path)
+	}
+	content, err := os.ReadFile(program)
+	if err != nil {
+		return err
+	}
+	return os.WriteFile(path, content, 0o755)
 }
 
 // clientsOnPath returns the names by which PATH has a client, such as terraform1.5.7.

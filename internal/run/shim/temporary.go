@@ -48,7 +48,7 @@ func Intercept(dir string, command []string) (env, intercepted []string, err err
 		}
 	}
 	intercepted = slices.Clone(command)
-	if strings.TrimSuffix(filepath.Base(command[0]), programSuffix) == "terragrunt" {
+	if strings.TrimSuffix(filepath.Base(command[0]), ".exe") == "terragrunt" {
 		for i, word := range command {
 			switch name, client, inOneWord := strings.Cut(word, "="); {
 			case name != "--tf-path" && name != "--terragrunt-tfpath":

@@ -33,7 +33,7 @@ type barrier struct {
 	// fence is nil if none stands, and obstacle then says why one is missing, if it is needed.
 	fence    *fence.Fence
 	obstacle error
-	// blind is set if the client's state is in doubt, so that we could not see a successor come.
+	// blind is set if the client's state is in doubt. We then cannot see a successor come, and may store nothing of the client's.
 	blind bool
 	// used is set once a connection to the bucket has come to the fence.
 	used atomic.Bool
@@ -45,12 +45,10 @@ type barrier struct {
 
 func (j *job) raiseBarrier(ctx context.Context, g *guard) *barrier {
 	b := &barrier{guard: g, client: j.client}
-	switch c := j.used.Config; {
+	switch {
 	case !j.client.WritesState():
 	case j.NoFence:
 		b.obstacle = errors.New("--no-fence is set")
-	case c.HTTPProxy+c.HTTPSProxy+c.NoProxy != "" || c.DisableHTTPProxy || c.DisableHTTPSProxy:
-		b.obstacle = errors.New("the backend has proxy arguments of its own")
 	default:
 		b.fence, b.obstacle = fence.Guard(ctx, j.state.Backend, fence.Options{Lock: g.lock, Say: j.Say, Reached: b.noteUse})
 	}
@@ -227,15 +225,5 @@ func (b *barrier) awaitIntruder(running context.Context, etag string, tellToStop
 		if !sleep(running, intruderInterval) {
 			return false
 		}
-	}
-}
-
-// sleep reports whether it slept for all of d.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(d):
-		return true
 	}
 }

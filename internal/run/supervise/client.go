@@ -5,8 +5,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"path/filepath"
 	"reflect"
+	"regexp"
 	"slices"
 
 	"github.com/statelock/statelock/internal/run/child"
@@ -29,7 +31,8 @@ type Client struct {
 func findClient(command []string) (*Client, error) {
 	invocation, isClient := tfargs.Parse(command)
 	if !isClient {
-		return nil, child.Find(command[0])
+		_, err := child.Find(command[0])
+		return nil, err
 	}
 	outerScratch().noteClient()
 	program, err := shim.Find(command)
@@ -42,6 +45,27 @@ func findClient(command []string) (*Client, error) {
 // wrapped reports whether the program may be a wrapper, such as a script or a version
 // manager. A wrapper can change the client's directory, workspace, credentials or proxy.
 func (c *Client) wrapped() bool { return !child.IsClient(c.program.Path) }
+
+var (
+	configurationFile = regexp.MustCompile(`\.(tf|tofu)(\.json)?$`)
+	encryptionBlock   = regexp.MustCompile(`\bencryption\s*\{|"encryption"\s*:`)
+)
+
+// mayEncrypt is false if the client is sure to accept a state in plain text.
+func (c *Client) mayEncrypt() bool {
+	if c.Client != "tofu" {
+		return false
+	}
+	dir := cmp.Or(c.Chdir, ".")
+	files, err := os.ReadDir(dir)
+	return err != nil || os.Getenv("TF_ENCRYPTION") != "" || c.wrapped() || slices.ContainsFunc(files, func(file os.DirEntry) bool {
+		if !configurationFile.MatchString(file.Name()) {
+			return false
+		}
+		content, _ := os.ReadFile(filepath.Join(dir, file.Name())) // The client could not read it either.
+		return encryptionBlock.Match(content)
+	})
+}
 
 // unchanged is the client as the user gave it.
 func (c *Client) unchanged() child.Command { return c.command(c.args, nil) }
@@ -78,9 +102,7 @@ type job struct {
 	*Supervisor
 	client *Client
 	state  *State
-	// dir is where the client works.
-	dir  string
-	used tfdir.ClientBackend
+	used   tfdir.ClientBackend
 }
 
 // connect opens the client's state. The caller closes it.
@@ -100,7 +122,7 @@ func (s *Supervisor) connect(ctx context.Context, c *Client, used tfdir.ClientBa
 		opened.Close()
 		return nil, errors.New("an endpoint comes from AWS_ENDPOINT_URL or a profile, which this version of Terraform ignores")
 	}
-	return &job{Supervisor: s, client: c, state: opened, dir: dir, used: used}, nil
+	return &job{Supervisor: s, client: c, state: opened, used: used}, nil
 }
 
 // checkUnchanged reads the client's backend again. During a wait, someone may have

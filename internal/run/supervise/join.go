@@ -46,14 +46,17 @@ func (j *job) join(ctx context.Context, outer outerHolds, wantsLock bool) Result
 	if hold.Busy {
 		return failed(doubt{errors.New("it was started by the client that is at work on " + j.state.URL)})
 	}
+	// Without the holder's directory, we cannot see its other clients. A writer then takes a second lock, its turn.
+	needsTurn := hold.Dir == "" && j.client.WritesState()
 	if hold.Dir == "" && guest.TimeLeft() <= 0 {
 		return failed(protocol.ErrNotThatLock) // We know only its ID, so its holder may be dead.
 	}
-	if hold.Dir == "" && j.client.WritesState() && runsClients(guest.Info()) {
-		return Result{
-			Err:    refusal(fmt.Sprintf("the lock %s on %s is that of a running job (%s), whose clients could write at the same time", hold.ID, j.state.URL, guest.Info().Operation)),
-			Advice: "To share a lock by its ID alone, take it with lockctl lock. Under lockctl run, pass " + holdsVariable + " on too.",
-		}
+	// The clients of such a holder take no turn.
+	if op := record.ParseOperation(guest.Info().Operation); needsTurn && (op.RunsProgram() || op.ClientType != "") {
+		return failed(refusal{
+			reason: fmt.Sprintf("the lock %s on %s is that of a running job (%s), whose clients could write at the same time", hold.ID, j.state.URL, guest.Info().Operation),
+			advice: "To share a lock by its ID alone, take it with lockctl lock. Under lockctl run, pass " + holdsVariable + " on too.",
+		})
 	}
 	waiting := func() { j.Say("waiting for the other client that works under lock " + hold.ID) }
 	done, err := hold.excludeClients(ctx, waiting)
@@ -62,7 +65,7 @@ func (j *job) join(ctx context.Context, outer outerHolds, wantsLock bool) Result
 	}
 	defer done()
 	var turn *protocol.Hold
-	if hold.Dir == "" && j.client.WritesState() {
+	if needsTurn {
 		if turn, err = j.takeTurn(ctx); err != nil {
 			return failed(err)
 		}
@@ -81,12 +84,6 @@ func (j *job) join(ctx context.Context, outer outerHolds, wantsLock bool) Result
 	h := j.beginHolding(ctx, j.state, turn, both, j.client, scratch{})
 	h.lease, h.joined, h.shared.ID, h.shared.Created = both, true, hold.ID, hold.Created
 	return h.release(ctx, j.runAsGuest(ctx, h.guard))
-}
-
-// runsClients reports whether a holder has clients of its own, which take no turn at the second lock.
-func runsClients(holder lock.Info) bool {
-	op := record.ParseOperation(holder.Operation)
-	return op.RunsProgram() || op.ClientType != ""
 }
 
 // runAsGuest asks at the end whether the lock has lasted, as a holder's release would.

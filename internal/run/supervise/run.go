@@ -8,6 +8,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/statelock/statelock/internal/ops/recovery"
 	"github.com/statelock/statelock/internal/protocol"
 	"github.com/statelock/statelock/internal/run/child"
 	"github.com/statelock/statelock/internal/tf/tfdir"
@@ -41,17 +42,15 @@ func (s *Supervisor) Run(ctx context.Context, command []string, open func(contex
 		if err != nil {
 			s.Warn(err.Error())
 		}
-		h, result := s.take(ctx, st, client, "run", command, scratch)
+		h, err := s.take(ctx, st, client, operation("run", command[0], client), scratch)
 		switch {
-		case result.Err != nil:
-			return result
+		case err != nil:
+			return failed(err)
 		case client == nil:
-			result = h.runOther(ctx, child.Command{Args: command, Env: shims})
-		default:
-			client.shims = shims
-			result = h.runOwnClient(ctx, client)
+			return scratch.repeatAdvice(h.runOther(ctx, child.Command{Args: command, Env: shims}))
 		}
-		return scratch.repeatAdvice(result)
+		client.shims = shims
+		return scratch.repeatAdvice(h.runOwnClient(ctx, client))
 	})
 }
 
@@ -76,8 +75,8 @@ func (h *holding) runOwnClient(ctx context.Context, c *Client) Result {
 		if c.WritesState() {
 			b.obstacle = fmt.Errorf("its state is in doubt: %w", reason.error)
 		}
-		return h.release(ctx, h.runClient(ctx, c, b, &ending{}))
-	case c.LockOff || c.Subcommand == "init" && c.wrapped() || ctx.Err() != nil:
+		return h.release(ctx, b.runClient(ctx, recovery.Base{}))
+	case c.LockOff || c.Subcommand == "init" && c.wrapped() || ctx.Err() != nil: // There is nothing to warn of.
 	case otherState:
 		h.Warn(c.Client + " keeps its own locking: " + reason.Error())
 	default:
@@ -152,7 +151,7 @@ func (h *holding) runOther(ctx context.Context, command child.Command) Result {
 		return h.leave(ctx, result) // So the next holder hears that this one did not finish.
 	}
 	if _, err := os.Stat(h.shared.file("refused")); err == nil && result.Err == nil && result.Status != 0 {
-		result.Err = refusal("the command failed after a saved plan was refused")
+		result.Err = refusal{reason: "the command failed after a saved plan was refused"}
 	}
 	return h.release(ctx, result)
 }

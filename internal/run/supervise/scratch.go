@@ -97,7 +97,7 @@ func (s scratch) explain(result Result) Result {
 	case len(lost) > 0:
 		result.Err = fmt.Errorf("%w on %s", lock.ErrLost, strings.Join(lost, ", "))
 	case len(held) > 0:
-		result.Err = refusal("the command failed after a client was turned away from " + strings.Join(held, ", "))
+		result.Err = refusal{reason: "the command failed after a client was turned away from " + strings.Join(held, ", ")}
 	}
 	return s.repeatAdvice(result)
 }

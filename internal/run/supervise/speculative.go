@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/statelock/statelock/internal/record"
-	"github.com/statelock/statelock/internal/retry"
 	"github.com/statelock/statelock/lock"
 )
 
@@ -43,9 +42,9 @@ func (j *job) speculate(ctx context.Context) (result Result, ran bool) {
 	case err != nil:
 		return failed(fmt.Errorf("cannot tell whether this plan is outdated: %w", err)), true
 	case writer != nil:
-		return Result{Err: refusal("this plan is outdated: " + writer.Error()), Advice: advice}, true
+		return failed(refusal{"this plan is outdated: " + writer.Error(), advice}), true
 	case after != before:
-		return Result{Err: refusal("this plan is outdated: " + j.state.URL + " changed while it ran"), Advice: advice}, true
+		return failed(refusal{"this plan is outdated: " + j.state.URL + " changed while it ran", advice}), true
 	}
 	return result, true
 }
@@ -88,7 +87,7 @@ func (j *job) look(ctx context.Context) (etag string, writer *lock.HeldError, er
 	if slices.ContainsFunc(entry.Records, mayWrite) {
 		return "", &lock.HeldError{Entry: entry}, nil
 	}
-	etag, err = retry.Do(ctx, j.state.Retry(), func() (string, error) { return j.state.Objects().ETag(ctx, j.state.Key) })
+	etag, err = j.state.etag(ctx)
 	return etag, nil, err
 }
 

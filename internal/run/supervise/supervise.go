@@ -2,12 +2,14 @@
 // off the locking of terraform and tofu, the clients, and must never leave one worse off
 // than it would be alone. Four rules see to that:
 //
-//   - Locking goes off only on proof that the client uses our lock (ask.go).
+//   - Locking goes off only on proof that the client uses our lock (proof.go).
 //   - A lock that guards a write expires by time only behind a fence (barrier.go).
 //   - The fence refuses what it cannot pass, and what the client could not save is kept (ending.go).
-//   - An apply that did not finish makes every earlier plan stale (mark.go).
+//   - An apply that did not finish makes every earlier plan stale (stale_plans.go).
 //
-// Start at wrap.go or run.go. Both lead to runUnder, in under.go.
+// Start at wrap.go or run.go. Each finds a client and its state, which together are a job (client.go).
+// It then takes the lock (holding.go), or joins another process's as a guest (join.go). Either way the
+// result is a guard, under which the job runs (guard.go).
 package supervise
 
 import (
@@ -18,6 +20,7 @@ import (
 
 	"github.com/statelock/statelock/internal/engine"
 	"github.com/statelock/statelock/internal/protocol"
+	"github.com/statelock/statelock/internal/retry"
 	"github.com/statelock/statelock/internal/run/child"
 	"github.com/statelock/statelock/internal/tf/tfdir"
 	"github.com/statelock/statelock/lock"
@@ -78,16 +81,19 @@ type State struct {
 	Explain func(error) error
 }
 
+// etag returns the stored state's ETag, or "" if there is no state.
+func (st *State) etag(ctx context.Context) (string, error) {
+	return retry.Do(ctx, st.Retry(), func() (string, error) { return st.Objects().ETag(ctx, st.Key) })
+}
+
 // A Supervisor is one run of wrap or run.
 type Supervisor struct {
 	Options
 	Messages
 	// Open opens the state of a client that works in dir, with the client's own endpoints and credentials.
 	Open func(ctx context.Context, dir string, used tfdir.Backend) (*State, error)
-	// Busy is set while a second signal must not end the process, because a command runs or its work is being stored.
-	Busy *atomic.Bool
-
-	busyCalls atomic.Int32
+	// Busy is above zero while a second signal must not end the process, because a command runs or its work is being stored.
+	Busy *atomic.Int32
 }
 
 // A Result is how a command ended.
@@ -104,12 +110,16 @@ type Result struct {
 	unsaved bool
 }
 
-func failed(err error) Result { return Result{Err: err} }
+// failed is the result of err, with the advice of any refusal in it.
+func failed(err error) Result {
+	refused, _ := errors.AsType[refusal](err)
+	return Result{Err: err, Advice: refused.advice}
+}
 
 // A refusal is a reason not to start a command for now. It matches lock.ErrHeld.
-type refusal string
+type refusal struct{ reason, advice string }
 
-func (r refusal) Error() string { return string(r) }
+func (r refusal) Error() string { return r.reason }
 
 func (refusal) Unwrap() error { return lock.ErrHeld }
 
@@ -118,7 +128,7 @@ func (refusal) Unwrap() error { return lock.ErrHeld }
 // work's context ends as at a signal, so that no one goes on waiting for a lock.
 func (s *Supervisor) asHolder(ctx context.Context, work func(context.Context) Result) Result {
 	if !child.IsHolder() {
-		s.Busy.Store(true)
+		s.Busy.Add(1)
 		status, err := child.Front(ctx)
 		result := Result{Status: status, Err: err}
 		if errors.Is(err, child.ErrHolderKilled) {
@@ -138,11 +148,10 @@ func (s *Supervisor) asHolder(ctx context.Context, work func(context.Context) Re
 	return work(ctx)
 }
 
-// stayBusy sets Busy until shortly after done is called. Calls may nest.
+// stayBusy raises Busy until shortly after done is called.
 func (s *Supervisor) stayBusy() (done func()) {
-	s.busyCalls.Add(1)
-	s.Busy.Store(true)
-	return func() { time.AfterFunc(echoTime, func() { s.Busy.Store(s.busyCalls.Add(-1) > 0) }) }
+	s.Busy.Add(1)
+	return func() { time.AfterFunc(echoTime, func() { s.Busy.Add(-1) }) }
 }
 
 // runCommand runs a command to its end. Signals go to the command, which is stopped when
@@ -167,4 +176,14 @@ func (s *Supervisor) runCommand(ctx, stop context.Context, command child.Command
 func (s *Supervisor) runToEnd(ctx context.Context, command child.Command) Result {
 	ended, err := s.runCommand(ctx, context.WithoutCancel(ctx), command)
 	return Result{Status: ended.Status, Err: err}
+}
+
+// sleep reports whether it slept for all of d.
+func sleep(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-ctx.Done():
+		return false
+	case <-time.After(d):
+		return true
+	}
 }

@@ -1,40 +1,14 @@
 package supervise
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"os"
-	"path/filepath"
-	"regexp"
-	"slices"
 
 	"github.com/statelock/statelock/internal/protocol"
 	"github.com/statelock/statelock/internal/retry"
 	"github.com/statelock/statelock/internal/state"
 )
-
-var (
-	configurationFile = regexp.MustCompile(`\.(tf|tofu)(\.json)?$`)
-	encryptionBlock   = regexp.MustCompile(`\bencryption\s*\{|"encryption"\s*:`)
-)
-
-// mayEncrypt is false if the client is sure to accept a state in plain text.
-func (c *Client) mayEncrypt() bool {
-	if c.Client != "tofu" {
-		return false
-	}
-	dir := cmp.Or(c.Chdir, ".")
-	files, err := os.ReadDir(dir)
-	return err != nil || os.Getenv("TF_ENCRYPTION") != "" || c.wrapped() || slices.ContainsFunc(files, func(file os.DirEntry) bool {
-		if !configurationFile.MatchString(file.Name()) {
-			return false
-		}
-		content, _ := os.ReadFile(filepath.Join(dir, file.Name())) // The client could not read it either.
-		return encryptionBlock.Match(content)
-	})
-}
 
 // lacksState reports whether the client's workspace is one that any of its commands would
 // first create. It would do that under a lock of its own, in spite of -lock=false.
@@ -42,11 +16,12 @@ func (j *job) lacksState(ctx context.Context) (bool, error) {
 	if j.used.Workspace == state.DefaultWorkspace {
 		return false, nil
 	}
-	etag, err := retry.Do(ctx, j.state.Retry(), func() (string, error) { return j.state.Objects().ETag(ctx, j.state.Key) })
+	etag, err := j.state.etag(ctx)
 	return err == nil && etag == "", err
 }
 
-// letClientCreateWorkspace comes before we lock. Only the client can write an encrypted state.
+// letClientCreateWorkspace has the client create a missing workspace itself, before we lock it,
+// since only the client can write an encrypted state.
 func (j *job) letClientCreateWorkspace(ctx context.Context) {
 	if j.used.Workspace == state.DefaultWorkspace || !j.client.mayEncrypt() {
 		return

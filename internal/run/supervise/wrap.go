@@ -123,21 +123,21 @@ func (w *wrapping) lockAndRun(ctx context.Context, j *job, scratch scratch) Resu
 	if !w.wantsLock {
 		return failed(doubt{})
 	}
-	if j.heldInVain(ctx) {
+	if j.othersLockIsIrrelevant(ctx) {
 		return failed(j.unproved())
 	}
 	j.letClientCreateWorkspace(ctx)
-	held, result := w.take(ctx, j.state, w.client, "wrap", w.client.args, scratch)
-	switch holder, isHeld := errors.AsType[*lock.HeldError](result.Err); {
+	held, err := w.take(ctx, j.state, w.client, operation("wrap", w.client.args[0], w.client), scratch)
+	switch holder, isHeld := errors.AsType[*lock.HeldError](err); {
 	case isHeld && holder.Entry.Sealed():
 		return failed(SealedError{holder})
-	case errors.Is(result.Err, lock.ErrHeld), errors.Is(result.Err, lock.ErrUnknownOutcome):
-		return result
-	case errors.Is(result.Err, lock.ErrUnsafeStore), errors.Is(result.Err, lock.ErrAccessDenied), result.Err != nil && w.client.wrapped():
+	case errors.Is(err, lock.ErrHeld), errors.Is(err, lock.ErrUnknownOutcome):
+		return failed(err)
+	case errors.Is(err, lock.ErrUnsafeStore), errors.Is(err, lock.ErrAccessDenied), err != nil && w.client.wrapped():
 		// The client's own lock asks less of a store and of a policy than a lease does, and a wrapper may bring other credentials.
-		return failed(doubt{result.Err})
-	case result.Err != nil:
-		return result
+		return failed(doubt{err})
+	case err != nil:
+		return failed(err)
 	}
 	return held.release(ctx, j.runUnder(ctx, held.guard))
 }

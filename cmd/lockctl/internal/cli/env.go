@@ -19,9 +19,9 @@ type Env struct {
 	Flags target.Flags
 	JSON  bool
 
-	// Supervising keeps a second signal from ending the process. A command sets it once
-	// it has a child to wait for and a lock to release.
-	Supervising atomic.Bool
+	// Supervising, while above zero, keeps a second signal from ending the process. A command
+	// raises it once it has a child to wait for and a lock to release.
+	Supervising atomic.Int32
 
 	// started is set once the command line has been accepted.
 	started bool

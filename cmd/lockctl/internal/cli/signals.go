@@ -24,7 +24,7 @@ func (env *Env) UntilSignalled() context.Context {
 		// Some senders, such as timeout(1), signal both the process and its group.
 		impatient := time.Now().Add(time.Second)
 		for range signals {
-			if !env.Supervising.Load() && time.Now().After(impatient) {
+			if env.Supervising.Load() == 0 && time.Now().After(impatient) {
 				os.Exit(first.status())
 			}
 		}

@@ -21,9 +21,12 @@ import (
 const longestWatch = 10 * time.Minute
 
 // The reasons to leave a dead holder's lock as it is.
-const (
-	errLeftToAHuman = refusal("--on-expired is fail")
-	errOldPlan      = refusal("an apply that did not finish may have changed infrastructure since this plan was saved")
+var (
+	errLeftToAHuman = refusal{reason: "--on-expired is fail"}
+	errOldPlan      = refusal{
+		reason: "an apply that did not finish may have changed infrastructure since this plan was saved",
+		advice: "Make a new plan, and check it against what exists.",
+	}
 )
 
 // A holding is a lock that this process has taken.
@@ -34,39 +37,33 @@ type holding struct {
 	endLiveness func()
 }
 
-// take locks a state for a command. Verb is "wrap" or "run", and client is nil unless the command is one.
-func (s *Supervisor) take(ctx context.Context, st *State, client *Client, verb string, command []string, scratch scratch) (*holding, Result) {
-	req, op := s.Request, operation(verb, command[0], client)
+// take locks a state for a command. Client is nil unless the command is one.
+func (s *Supervisor) take(ctx context.Context, st *State, client *Client, op record.Operation, scratch scratch) (*holding, error) {
+	req := s.Request
 	req.Operation = op.String()
 	if !s.WaitGiven && client != nil {
 		req.Wait = max(client.LockTimeout, 0)
 	}
 	var dead lock.Info
 	terms := s.terms(ctx, op, &dead, st, client)
-	if !s.WaitGiven && (verb == "wrap" || req.Wait > 0) {
+	if !s.WaitGiven && (op.Command == "wrap" || req.Wait > 0) {
 		terms.OutlastDead = s.outlastDead()
 	}
 	hold, err := st.Acquire(ctx, req, terms)
-	if err != nil {
-		return nil, explainVeto(st, dead, err)
-	}
-	return s.beginHolding(ctx, st, hold, hold, client, scratch), Result{}
-}
-
-// explainVeto is the result for a lock that was not taken.
-func explainVeto(st *State, dead lock.Info, err error) Result {
 	switch {
 	case errors.Is(err, errLeftToAHuman):
-		return Result{Err: expiredError(st, dead, string(errLeftToAHuman)), Advice: "Check the state against what exists, then: " + st.Command("unlock", "--id", dead.ID)}
+		return nil, expiredError(st, dead, errLeftToAHuman.reason, "Check the state against what exists, then: "+st.Command("unlock", "--id", dead.ID))
 	case errors.Is(err, errOldPlan):
-		return Result{Err: expiredError(st, dead, string(errOldPlan)), Advice: replanAdvice}
+		return nil, expiredError(st, dead, errOldPlan.reason, errOldPlan.advice)
+	case err != nil:
+		return nil, err
 	}
-	return failed(err)
+	return s.beginHolding(ctx, st, hold, hold, client, scratch), nil
 }
 
 // operation names a command for those whom its lock blocks. The rest of a command line may hold secrets.
-func operation(verb, program string, client *Client) record.Operation {
-	op := record.Operation{Command: verb, Program: filepath.Base(program)}
+func operation(command, program string, client *Client) record.Operation {
+	op := record.Operation{Command: command, Program: filepath.Base(program)}
 	if client != nil && client.Destroy {
 		op.Subcommand = "destroy"
 	} else if client != nil {
@@ -157,7 +154,7 @@ func (h *holding) release(ctx context.Context, result Result) Result {
 			h.Warn("the lock on " + h.state.URL + " is left to expire, so that the next run hears that an apply did not finish: " + err.Error() +
 				". It blocks plain Terraform until an apply has changed the state, or you run: " + h.state.Command("unlock", "--id", h.hold.Info().ID))
 			if _, inDoubt := errors.AsType[doubt](result.Err); inDoubt {
-				result.Err = refusal(result.Err.Error()) // The client would be blocked by that lock.
+				result.Err = refusal{reason: result.Err.Error()} // The client would be blocked by that lock.
 			}
 			return h.leave(ctx, result)
 		}
@@ -190,6 +187,7 @@ func (h *holding) leave(ctx context.Context, result Result) Result {
 	return result
 }
 
+// leftLock reports whether err says that a lock of ours could not be removed.
 func leftLock(err error) bool {
 	unknown, ok := errors.AsType[*lock.UnknownOutcomeError](err)
 	return ok && !unknown.InFlight
@@ -201,6 +199,6 @@ func lost(result Result, err error) Result {
 	return result
 }
 
-func expiredError(st *State, dead lock.Info, reason string) error {
-	return refusal(fmt.Sprintf("the lock %s of %s (%s) on %s has expired, and %s", dead.ID, dead.Who, dead.Operation, st.URL, reason))
+func expiredError(st *State, dead lock.Info, reason, advice string) error {
+	return refusal{fmt.Sprintf("the lock %s of %s (%s) on %s has expired, and %s", dead.ID, dead.Who, dead.Operation, st.URL, reason), advice}
 }

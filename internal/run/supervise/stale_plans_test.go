@@ -23,9 +23,9 @@ func (l logged) Warn(message string) { l.t.Log(message) }
 
 // afterDeath stores a state under a lease whose holder then dies. It returns the state's
 // serial and its lock after a run that took that lease over and ended well.
-func afterDeath(t *testing.T, operation, stored string, policy OnExpired) (uint64, lock.Entry) {
+func afterDeath(t *testing.T, deadOperation, stored string, policy OnExpired) (uint64, lock.Entry) {
 	ctx, public := t.Context(), backendtest.New(t, backend.Config{Bucket: "tfstate", Key: "k", UseLockfile: true, DynamoDBTable: "locks"})
-	dead, err := public.Lock(ctx, "default", lock.Request{Operation: operation, Lease: time.Minute})
+	dead, err := public.Lock(ctx, "default", lock.Request{Operation: deadOperation, Lease: time.Minute})
 	testbed.Must(t, err)
 	if stored != "" {
 		testbed.Must(t, dead.Write(ctx, []byte(stored)))
@@ -39,10 +39,10 @@ func afterDeath(t *testing.T, operation, stored string, policy OnExpired) (uint6
 			return b.Locker().LockOn(ctx, "k", req, terms)
 		},
 	}
-	s := &Supervisor{Options: Options{Request: lock.Request{Lease: time.Minute}, OnExpired: policy}, Messages: logged{t}, Busy: new(atomic.Bool)}
-	h, result := s.take(ctx, st, nil, "wrap", []string{"make"}, scratch{})
-	testbed.Must(t, result.Err)
-	testbed.Must(t, h.release(ctx, result).Err)
+	s := &Supervisor{Options: Options{Request: lock.Request{Lease: time.Minute}, OnExpired: policy}, Messages: logged{t}, Busy: new(atomic.Int32)}
+	h, err := s.take(ctx, st, nil, operation("wrap", "make", nil), scratch{})
+	testbed.Must(t, err)
+	testbed.Must(t, h.release(ctx, Result{}).Err)
 
 	data, err := public.Read(ctx, "default")
 	testbed.Must(t, err)

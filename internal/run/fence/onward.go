@@ -9,12 +9,42 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"net/http/httputil"
 	"net/url"
+	"sync"
+	"time"
 
 	"golang.org/x/net/proxy"
 
 	"github.com/statelock/statelock/internal/text"
 )
+
+// forwarder serves plain HTTP, over connections that dial makes.
+func (f *Fence) forwarder(dial dialer) http.Handler {
+	transport := &http.Transport{
+		DialContext:        dial,
+		Proxy:              func(r *http.Request) (*url.URL, error) { return f.onwardProxy(r.URL) },
+		DisableCompression: true,
+		TLSClientConfig:    f.proxyTLS(),
+		// Shorter than any store's, so that none closes a connection under a request.
+		IdleConnTimeout: 3 * time.Second,
+	}
+	context.AfterFunc(f.running, transport.CloseIdleConnections)
+	return &httputil.ReverseProxy{
+		Transport: transport,
+		Rewrite: func(r *httputil.ProxyRequest) {
+			// ReverseProxy tidies these, which would break the request's signature.
+			r.Out.URL.RawQuery = r.In.URL.RawQuery
+			for _, name := range []string{"Forwarded", "X-Forwarded-For", "X-Forwarded-Host", "X-Forwarded-Proto"} {
+				if values, ok := r.In.Header[name]; ok {
+					r.Out.Header[name] = values
+				}
+			}
+		},
+		ErrorHandler: func(w http.ResponseWriter, r *http.Request, err error) { f.explain(w, r, r.URL, err) },
+		ErrorLog:     silent,
+	}
+}
 
 type dialer func(ctx context.Context, network, address string) (net.Conn, error)
 
@@ -29,7 +59,7 @@ func (d dialer) DialContext(ctx context.Context, network, address string) (net.C
 
 // tunnel serves CONNECT.
 func (f *Fence) tunnel(w http.ResponseWriter, r *http.Request, target *url.URL, guarded bool) {
-	dial, lifetime := dialer(f.dialOther), f.running
+	dial, lifetime := dialer(f.Dial), f.running
 	if guarded {
 		dial, lifetime = f.dialStore, f.open
 	}
@@ -53,13 +83,10 @@ func (f *Fence) tunnel(w http.ResponseWriter, r *http.Request, target *url.URL, 
 	if _, err := bytes.NewReader(early).WriteTo(onward); err != nil {
 		return
 	}
-	answered := make(chan struct{})
-	go func() {
-		defer close(answered)
-		pass(client, onward)
-	}()
+	var answering sync.WaitGroup
+	answering.Go(func() { pass(client, onward) })
 	pass(onward, client)
-	<-answered
+	answering.Wait()
 }
 
 // pass copies one direction of a tunnel, and passes its end on.

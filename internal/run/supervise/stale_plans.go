@@ -100,8 +100,6 @@ func serialOf(data []byte) uint64 {
 	return header.Serial
 }
 
-const replanAdvice = "Make a new plan, and check it against what exists."
-
 // savedPlanBy reports whether the client, which may be nil, applies a plan that may be from
 // no later than t. No plan is from before the zero time.
 func (c *Client) savedPlanBy(t time.Time) bool {
@@ -114,28 +112,27 @@ func (c *Client) savedPlanBy(t time.Time) bool {
 
 // refusePlan refuses a plan that was saved before an unfinished apply. Once the serial is
 // raised the client would do so itself, but with a message that does not say why.
-func (g *guard) refusePlan(ctx context.Context, c *Client) Result {
+func (g *guard) refusePlan(ctx context.Context, c *Client) error {
 	if m := g.readMark(); m != nil && c.Subcommand == "plan" && g.makePlansStale(ctx, c) != nil {
 		// A plan records its time in whole seconds, and that time must be after the lock's and the mark's.
 		sleep(ctx, time.Until(time.Now().Truncate(time.Second).Add(time.Second)))
 	}
 	if c.PlanFile == "" {
-		return Result{}
+		return nil
 	}
 	if m := g.readMark(); m != nil {
 		if !c.savedPlanBy(m.At) {
-			return Result{}
+			return nil
 		}
 		_ = g.makePlansStale(ctx, c) // The release explains a failure.
 	} else if plan, err := os.Stat(c.Path(c.PlanFile)); g.shared.Dead == nil || err == nil && plan.ModTime().After(g.shared.Created) {
-		return Result{}
-	}
-	result := Result{Err: errOldPlan, Advice: replanAdvice}
-	if g.shared.Dead != nil {
-		result.Err = expiredError(g.state, *g.shared.Dead, "that run may have changed infrastructure since this plan was saved")
+		return nil
 	}
 	if g.shared.Dir != "" {
 		_ = os.WriteFile(g.shared.file("refused"), nil, 0o600) // Without it, run exits with its command's status.
 	}
-	return result
+	if g.shared.Dead != nil {
+		return expiredError(g.state, *g.shared.Dead, "that run may have changed infrastructure since this plan was saved", errOldPlan.advice)
+	}
+	return errOldPlan
 }

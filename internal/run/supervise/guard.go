@@ -26,7 +26,7 @@ type leaseSwitch interface {
 	RestoreLease(ctx context.Context) error
 }
 
-// A guard is a lock on a state, as the clients that run under it need it.
+// A guard is a held lock on a state, ours or another process's, with all that it takes to run clients under it.
 type guard struct {
 	*Supervisor
 	state *State
@@ -61,43 +61,43 @@ func (j *job) runUnder(ctx context.Context, g *guard) Result {
 		}
 		b.requireUse()
 	}
-	base, refused := j.lookBefore(ctx)
-	if refused.Err == nil {
-		refused = g.refusePlan(ctx, j.client)
+	base, err := j.noteBase(ctx)
+	if err == nil {
+		err = g.refusePlan(ctx, j.client)
 	}
-	if refused.Err != nil {
-		return refused
+	if err != nil {
+		return failed(err)
 	}
-	return g.runClient(ctx, j.client, b, &ending{job: j, base: base})
+	return b.runClient(ctx, base)
 }
 
-// runClient starts the client, sees it out, and looks after what it leaves.
-func (g *guard) runClient(ctx context.Context, c *Client, b *barrier, e *ending) Result {
+// runClient runs the client behind the barrier to its end, and looks after what it leaves.
+func (b *barrier) runClient(ctx context.Context, base recovery.Base) Result {
 	if err := b.prepare(ctx); err != nil {
 		return failed(err)
 	}
-	defer g.stayBusy()()
-	shared := g.shared
-	shared.Busy, g.lastClient = true, c
-	command := c.withoutLocking(slices.Concat(shared.environment(), b.environment())...)
-	if c.WritesState() {
-		command.Liveness = g.shared.Liveness
+	defer b.stayBusy()()
+	shared := b.shared
+	shared.Busy, b.lastClient = true, b.client
+	command := b.client.withoutLocking(slices.Concat(shared.environment(), b.environment())...)
+	if b.client.WritesState() {
+		command.Liveness = shared.Liveness
 	}
-	e.begin(g, c)
+	e := b.prepareEnding(base)
 	stop, kill, stopWatching := b.watch(ctx)
 	command.Kill = kill
-	ended, err := g.runCommand(ctx, stop, command)
+	ended, err := b.runCommand(ctx, stop, command)
 	stopWatching()
 	b.close()
-	return e.finish(ctx, g, c, ended, err)
+	return e.finish(ctx, ended, err)
 }
 
-// lookBefore notes the state that a client starts from, and refuses one that would fork it.
+// noteBase notes the state that a client starts from, and refuses to let it write while a recovery copy waits.
 // Its two requests go side by side. A plan is only warned, so it need not wait for the answer.
-func (j *job) lookBefore(ctx context.Context) (base recovery.Base, refused Result) {
+func (j *job) noteBase(ctx context.Context) (base recovery.Base, err error) {
 	if !j.client.WritesState() || j.client.Subcommand == "init" {
 		go j.warnOfCopy(ctx)
-		return base, refused
+		return base, nil
 	}
 	var reading sync.WaitGroup
 	// Without a base, a merge has less to go by. The client will have its own error to show.
@@ -106,23 +106,21 @@ func (j *job) lookBefore(ctx context.Context) (base recovery.Base, refused Resul
 	reading.Wait()
 	switch {
 	case len(copies) > 0:
-		refused = Result{Err: refusal(j.copyNotice() + ", and " + j.client.Client + " would fork it"), Advice: j.recoverAdvice()}
+		return base, refusal{j.state.URL + lacksWork + ", and " + j.client.Client + " would fork it", j.state.recoverAdvice()}
 	case err != nil && !errors.Is(err, lock.ErrAccessDenied):
-		refused = failed(fmt.Errorf("look for unrecovered work on %s: %w", j.state.URL, err))
+		return base, fmt.Errorf("look for unrecovered work on %s: %w", j.state.URL, err)
 	}
-	return base, refused
+	return base, nil
 }
+
+const lacksWork = " lacks the work of a run that could not save"
 
 func (j *job) warnOfCopy(ctx context.Context) {
 	if copies, _ := recovery.Waiting(ctx, j.state.Backend, j.state.Key); len(copies) > 0 {
-		j.Warn(j.copyNotice() + ". " + j.recoverAdvice())
+		j.Warn(j.state.URL + lacksWork + ". " + j.state.recoverAdvice())
 	}
 }
 
-func (j *job) copyNotice() string {
-	return j.state.URL + " lacks the work of a run that could not save"
-}
-
-func (j *job) recoverAdvice() string {
-	return "To merge that work into the state, run: " + j.state.Command("recover")
+func (st *State) recoverAdvice() string {
+	return "To merge that work into the state, run: " + st.Command("recover")
 }
