@@ -3,10 +3,8 @@ package cli
 import (
 	"context"
 	"errors"
-	"os"
+	"strings"
 	"time"
-
-	"github.com/spf13/cobra"
 
 	"github.com/statelock/statelock/cmd/lockctl/internal/target"
 	"github.com/statelock/statelock/cmd/lockctl/internal/view"
@@ -14,24 +12,8 @@ import (
 	"github.com/statelock/statelock/internal/protocol"
 	"github.com/statelock/statelock/internal/record"
 	"github.com/statelock/statelock/internal/run/unfinished"
-	"github.com/statelock/statelock/internal/text"
 	"github.com/statelock/statelock/lock"
 )
-
-// AddRequestFlags adds --id, --who, --info, --wait and --queue, for a command that takes a lock.
-func AddRequestFlags(cmd *cobra.Command, req *lock.Request) {
-	cmd.Flags().StringVar(&req.ID, "id", "", "the lock's `ID` (default: a random one)")
-	AddWaitFlags(cmd, req)
-}
-
-// AddWaitFlags is AddRequestFlags without --id, for a command that may take many locks.
-func AddWaitFlags(cmd *cobra.Command, req *lock.Request) {
-	cmd.Flags().StringVar(&req.Who, "who", "", "the holder's `NAME` (default: $LOCKCTL_WHO, else user@host)")
-	req.Who = text.Trim(os.Getenv("LOCKCTL_WHO"))
-	cmd.Flags().StringVar(&req.Info, "info", "", "`TEXT` for those whom the lock blocks (default: the CI job's URL)")
-	cmd.Flags().Var((*Duration)(&req.Wait), "wait", "how long to wait for a held lock, such as 30s or 5m")
-	cmd.Flags().BoolVar(&req.Queue, "queue", false, "when waiting, take turns in order of arrival with others that pass --queue")
-}
 
 // Acquire takes the target's lock, or says what to do about its holder.
 func (env *Env) Acquire(ctx context.Context, t *target.Target, s *engine.Backend, req lock.Request, terms protocol.Terms) (*protocol.Hold, error) {
@@ -42,8 +24,11 @@ func (env *Env) Acquire(ctx context.Context, t *target.Target, s *engine.Backend
 		return nil, AdviseOnHolder(ctx, WithOwnFlags(err, t), t)
 	}
 	if previous, ok := hold.Replaced(); ok && !record.IsManual(previous) {
-		env.Console.Warn("took over the expired lock " + previous.ID + " of " + previous.Who + " (" + previous.Operation +
-			", " + view.Duration(time.Since(previous.Created)) + " old" + prefixed(", ", previous.Info) +
+		about := []string{previous.Operation, view.Duration(time.Since(previous.Created)) + " old"}
+		if previous.Info != "" {
+			about = append(about, previous.Info)
+		}
+		env.Console.Warn("took over the expired lock " + previous.ID + " of " + previous.Who + " (" + strings.Join(about, ", ") +
 			"); their work may be half done, so check the state against what exists")
 	}
 	return hold, nil
@@ -61,13 +46,6 @@ func (env *Env) AcquireAndMend(ctx context.Context, t *target.Target, s *engine.
 		env.Console.Warn("do not apply a plan for " + t.URL() + " that was saved before now, since it could not be made stale: " + err.Error())
 	}
 	return hold, nil
-}
-
-func prefixed(prefix, s string) string {
-	if s == "" {
-		return ""
-	}
-	return prefix + s
 }
 
 // AdviseOnHolder adds the next step to an error that says that the lock is held. It
@@ -93,4 +71,14 @@ func AdviseOnHolder(ctx context.Context, err error, t *target.Target) error {
 		return AdvisedError{err, "Pass a --wait longer than its lease: the lock is then taken over if its holder is dead."}
 	}
 	return AdvisedError{err, "Pass --wait to wait for it or, if its holder is dead: " + unlock}
+}
+
+// WithOwnFlags completes the command in a message about a lock that may remain.
+// The library does not know the endpoint or the profile that it was reached by.
+func WithOwnFlags(err error, t *target.Target) error {
+	unknown, ok := errors.AsType[*lock.UnknownOutcomeError](err)
+	if !ok {
+		return err
+	}
+	return RewordedError{err, strings.ReplaceAll(err.Error(), unknown.Command, t.Command("unlock", "--id", unknown.ID))}
 }

@@ -64,9 +64,8 @@ func (env *Env) Finish(cmd *cobra.Command, err error) int {
 	if err == nil {
 		return 0
 	}
-	code := env.exitCode(err)
 	if message := err.Error(); !env.started {
-		// Cobra's Suggestions come on several lines.
+		// Cobra's suggestions come on several lines.
 		env.Console.Say(strings.Join(strings.Fields(message), " "))
 		env.Console.Aside("See '" + cmd.CommandPath() + " --help'.\n")
 	} else if message != "" {
@@ -75,19 +74,7 @@ func (env *Env) Finish(cmd *cobra.Command, err error) int {
 	if advised, ok := errors.AsType[AdvisedError](err); ok {
 		env.Advise(advised.Advice)
 	}
-	if _, chosen := errors.AsType[ExitError](err); chosen || code > ExitUsage {
-		return code
-	}
-	// What a signal cuts short, such as loading credentials, may fail in words of its own.
-	if env.started {
-		if stop, ok := errors.AsType[Interruption](context.Cause(cmd.Context())); ok {
-			return stop.status()
-		}
-	}
-	if _, ok := cmd.Annotations[runsACommand]; ok {
-		return ExitRunFailed
-	}
-	return code
+	return env.exitCode(cmd, err)
 }
 
 // Advise prints a next step on a line of its own.
@@ -99,7 +86,7 @@ const runsACommand = "runs a command"
 // Its own failures give ExitRunFailed, which few commands use.
 func RunsACommand() map[string]string { return map[string]string{runsACommand: "yes"} }
 
-func (env *Env) exitCode(err error) int {
+func (env *Env) exitCode(cmd *cobra.Command, err error) int {
 	if exit, ok := errors.AsType[ExitError](err); ok {
 		return exit.Code
 	}
@@ -107,22 +94,27 @@ func (env *Env) exitCode(err error) int {
 		return stop.status()
 	}
 	_, usage := errors.AsType[target.UsageError](err)
-	switch {
+	unknown, inDoubt := errors.AsType[*lock.UnknownOutcomeError](err)
+	code := ExitFailed
+	switch leftLock := inDoubt && !unknown.InFlight; {
 	case !env.started || usage || errors.Is(err, lock.ErrInvalid) ||
 		errors.Is(err, console.ErrNoTerminal) || errors.Is(err, console.ErrDeclined):
-		return ExitUsage
+		code = ExitUsage
 	case errors.Is(err, lock.ErrLost):
 		return ExitLost
-	case errors.Is(err, lock.ErrHeld) && !LeftLock(err):
+	case errors.Is(err, lock.ErrHeld) && !leftLock:
 		return ExitHeld
 	}
-	return ExitFailed
-}
-
-// LeftLock reports whether err says that a lock of ours could not be removed.
-func LeftLock(err error) bool {
-	unknown, ok := errors.AsType[*lock.UnknownOutcomeError](err)
-	return ok && !unknown.InFlight
+	// What a signal cuts short, such as loading credentials, may fail in words of its own.
+	if env.started {
+		if stop, ok := errors.AsType[Interruption](context.Cause(cmd.Context())); ok {
+			return stop.status()
+		}
+	}
+	if cmd.Annotations[runsACommand] != "" {
+		return ExitRunFailed
+	}
+	return code
 }
 
 // A RewordedError has another message than the error that it wraps.
@@ -134,13 +126,3 @@ type RewordedError struct {
 func (e RewordedError) Error() string { return e.Message }
 
 func (e RewordedError) Unwrap() error { return e.Err }
-
-// WithOwnFlags completes the command in a message about a lock that may remain.
-// The library does not know the endpoint or the profile that it was reached by.
-func WithOwnFlags(err error, t *target.Target) error {
-	unknown, ok := errors.AsType[*lock.UnknownOutcomeError](err)
-	if !ok {
-		return err
-	}
-	return RewordedError{err, strings.ReplaceAll(err.Error(), unknown.Command, t.Command("unlock", "--id", unknown.ID))}
-}

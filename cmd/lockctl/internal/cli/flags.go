@@ -3,11 +3,16 @@ package cli
 import (
 	"cmp"
 	"errors"
+	"os"
+	"regexp"
+	"strconv"
+	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/statelock/statelock/internal/protocol"
 	"github.com/statelock/statelock/internal/text"
+	"github.com/statelock/statelock/lock"
 )
 
 // AddGlobalFlags gives root the flags that every command takes, and stores their values in the Env.
@@ -52,3 +57,49 @@ func refuseEmpty(cmd *cobra.Command) error {
 	}
 	return nil
 }
+
+// AddRequestFlags adds --id, --who, --info, --wait and --queue, for a command that takes a lock.
+func AddRequestFlags(cmd *cobra.Command, req *lock.Request) {
+	cmd.Flags().StringVar(&req.ID, "id", "", "the lock's `ID` (default: a random one)")
+	AddWaitFlags(cmd, req)
+}
+
+// AddWaitFlags is AddRequestFlags without --id, for a command that may take many locks.
+func AddWaitFlags(cmd *cobra.Command, req *lock.Request) {
+	cmd.Flags().StringVar(&req.Who, "who", "", "the holder's `NAME` (default: $LOCKCTL_WHO, else user@host)")
+	req.Who = text.Trim(os.Getenv("LOCKCTL_WHO"))
+	cmd.Flags().StringVar(&req.Info, "info", "", "`TEXT` for those whom the lock blocks (default: the CI job's URL)")
+	cmd.Flags().Var((*Duration)(&req.Wait), "wait", "how long to wait for a held lock, such as 30s or 5m")
+	cmd.Flags().BoolVar(&req.Queue, "queue", false, "when waiting, take turns in order of arrival with others that pass --queue")
+}
+
+// A Duration is a Go duration that is not negative, and may start with days.
+type Duration time.Duration
+
+var leadingDays = regexp.MustCompile(`^(\d{1,4})d(.*)$`)
+
+// Set reads a flag's value.
+func (d *Duration) Set(value string) error {
+	var days int
+	if parts := leadingDays.FindStringSubmatch(value); parts != nil {
+		days, _ = strconv.Atoi(parts[1]) // At most four digits.
+		value = "0s" + parts[2]
+	}
+	rest, err := time.ParseDuration(value)
+	total := time.Duration(days)*24*time.Hour + rest
+	if err != nil || total < 0 {
+		return errors.New("want a duration such as 30s, 5m, 2h or 7d")
+	}
+	*d = Duration(total)
+	return nil
+}
+
+func (d *Duration) String() string {
+	if *d == 0 {
+		return "0"
+	}
+	return time.Duration(*d).String()
+}
+
+// Type names the value in a command's help.
+func (*Duration) Type() string { return "DURATION" }

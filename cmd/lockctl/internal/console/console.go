@@ -5,12 +5,15 @@ package console
 import (
 	"bufio"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"os"
 	"strings"
 	"sync"
+	"unicode"
+	"unicode/utf16"
 
 	"golang.org/x/term"
 
@@ -25,23 +28,17 @@ var (
 
 // A Console is safe for concurrent use, except for Out.
 type Console struct {
-	// Out takes results. Text from a store must be escaped first.
-	Out io.Writer
-	// OutColumns and ErrColumns are the widths of standard output and standard
-	// error, or 0 for one that is no terminal.
-	OutColumns, ErrColumns int
+	Streams
 
-	in                               io.Reader
-	err                              io.Writer
-	colour, showsProgress, canPrompt bool
-	mu                               sync.Mutex
+	mu sync.Mutex
 	// progressLine is what standard error is showing on its last line.
 	progressLine string
 }
 
 // Streams are what a Console reads and writes, and which of them are terminals.
 type Streams struct {
-	In       io.Reader
+	In io.Reader
+	// Out takes results, in which text from a store must be escaped. Err is for the Console's methods alone.
 	Out, Err io.Writer
 	// InIsTerminal is set if someone can type an answer on In.
 	InIsTerminal bool
@@ -62,15 +59,7 @@ func New(in, out, err *os.File) *Console {
 }
 
 // On returns a Console on any streams.
-func On(s Streams) *Console {
-	return &Console{
-		Out: s.Out, in: s.In, err: s.Err,
-		OutColumns: s.OutColumns, ErrColumns: s.ErrColumns,
-		colour:        s.OutColumns > 0 && !s.Dumb && !s.NoColour,
-		showsProgress: s.ErrColumns > 0 && !s.Dumb,
-		canPrompt:     s.InIsTerminal && s.ErrColumns > 0,
-	}
-}
+func On(s Streams) *Console { return &Console{Streams: s} }
 
 func isTerminal(file *os.File) bool { return term.IsTerminal(int(file.Fd())) }
 
@@ -80,6 +69,28 @@ func (c *Console) Print(result string) error {
 		return fmt.Errorf("writing the result: %w", err)
 	}
 	return nil
+}
+
+// JSON prints a result as indented JSON. Characters that JSON allows and a terminal
+// would act on are escaped too.
+func JSON[Result any](c *Console, result Result) error {
+	var encoded, escaped strings.Builder
+	encoder := json.NewEncoder(&encoded)
+	encoder.SetEscapeHTML(false)
+	encoder.SetIndent("", "  ")
+	if err := encoder.Encode(result); err != nil {
+		return err
+	}
+	for _, r := range encoded.String() {
+		if r == '\n' || unicode.IsGraphic(r) {
+			escaped.WriteRune(r)
+			continue
+		}
+		for _, unit := range utf16.AppendRune(nil, r) {
+			fmt.Fprintf(&escaped, `\u%04x`, unit)
+		}
+	}
+	return c.Print(escaped.String())
 }
 
 // Say prints a message to standard error, with its control characters escaped.
@@ -96,14 +107,14 @@ func (c *Console) Aside(lines string) {
 	defer c.mu.Unlock()
 	line := c.progressLine
 	c.setProgressLine("")
-	fmt.Fprint(c.err, lines)
+	fmt.Fprint(c.Err, lines)
 	c.setProgressLine(line)
 }
 
 // setProgressLine replaces the progress line. The caller holds mu.
 func (c *Console) setProgressLine(line string) {
 	if line != c.progressLine {
-		fmt.Fprint(c.err, "\r\x1b[K", line)
+		fmt.Fprint(c.Err, "\r\x1b[K", line)
 		c.progressLine = line
 	}
 }
@@ -113,13 +124,13 @@ func (c *Console) Confirm(ctx context.Context, yes bool, question string) error 
 	if yes {
 		return nil
 	}
-	if !c.canPrompt {
+	if !c.InIsTerminal || c.ErrColumns == 0 {
 		return ErrNoTerminal
 	}
 	c.Aside(text.Escape(question) + " [y/N] ")
 	answers := make(chan string, 1)
 	go func() {
-		line, _ := bufio.NewReader(c.in).ReadString('\n') // The end of input is a no.
+		line, _ := bufio.NewReader(c.In).ReadString('\n') // The end of input is a no.
 		answers <- strings.ToLower(strings.TrimSpace(line))
 	}()
 	select {

@@ -19,7 +19,7 @@ type Progress struct {
 // Progress starts a count. A total of zero is an unknown one.
 func (c *Console) Progress(label string, total int) *Progress {
 	p := &Progress{stop: func() {}}
-	if !c.showsProgress {
+	if c.ErrColumns == 0 || c.Dumb {
 		return p
 	}
 	set := func(line string) {

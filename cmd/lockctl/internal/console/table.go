@@ -76,7 +76,7 @@ func (c *Console) Table(rows [][]Cell) string {
 		for i, cell := range row {
 			escaped := text.Escape(cell.Text)
 			padding := max(0, widths[i]-Width(cell.Text)) + columnGap
-			if c.colour && cell.Tone != Plain {
+			if cell.Tone != Plain && c.OutColumns > 0 && !c.Dumb && !c.NoColour {
 				escaped = "\x1b[" + string(cell.Tone) + "m" + escaped + "\x1b[0m"
 			}
 			line.WriteString(escaped + strings.Repeat(" ", padding))

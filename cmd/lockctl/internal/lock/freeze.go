@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"slices"
 	"time"
 
 	"github.com/google/uuid"
@@ -120,20 +119,4 @@ func (o *options) takeBy(ctx context.Context, stores *connections, r route, req 
 	state := *r.target
 	state.Key, state.Mode = r.key, r.mode
 	return o.take(ctx, &state, b, req)
-}
-
-// missing returns the mode of the route's stores that have none of our locks, or "".
-func (c *connections) missing(ctx context.Context, r route, ours []taken) (protocol.Mode, error) {
-	b, err := c.open(ctx, r.target, r.mode)
-	if err != nil {
-		return "", err
-	}
-	entry, err := b.Locker().Inspect(ctx, r.key)
-	return target.ModeWith(func(store lock.Store) bool {
-		return target.Uses(r.mode, store) && !slices.ContainsFunc(entry.Records, func(found lock.Record) bool {
-			return found.Store == store && (found.Status == lock.StatusSealed || slices.ContainsFunc(ours, func(l taken) bool {
-				return l.Info().ID == found.Info.ID && l.Info().Created.Equal(found.Info.Created)
-			}))
-		})
-	}), err
 }

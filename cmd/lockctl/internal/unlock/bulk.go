@@ -3,10 +3,14 @@ package unlock
 import (
 	"cmp"
 	"context"
+	"errors"
 
+	"github.com/statelock/statelock/cmd/lockctl/internal/cli"
 	"github.com/statelock/statelock/cmd/lockctl/internal/console"
 	"github.com/statelock/statelock/cmd/lockctl/internal/selection"
+	"github.com/statelock/statelock/cmd/lockctl/internal/view"
 	"github.com/statelock/statelock/internal/ops/sweep"
+	"github.com/statelock/statelock/lock"
 )
 
 // runBulk breaks every lock that has the ID, or that matches the filters and has no live lease.
@@ -42,4 +46,50 @@ func runBulk(ctx context.Context, o *options) error {
 	leaveNotes(ctx, o, stuck, outcomes)
 	printErr := printBulk(o.Env, found, outcomes)
 	return cmp.Or(summariseBulk(ctx, o.Console, stuck, outcomes), printErr, incomplete)
+}
+
+// printBulk prints the locks that were removed or, if outcomes is nil, that would be.
+func printBulk(env *cli.Env, found *selection.Selection, outcomes []sweep.Outcome) error {
+	var (
+		results = make([]result, len(found.Locks))
+		shown   []sweep.Lock
+	)
+	for i, e := range found.List(found.Locks).JSON() {
+		results[i].Entry = e
+		if outcomes != nil && outcomes[i].Err != nil {
+			results[i].Reason = outcomes[i].Err.Error()
+			continue
+		}
+		results[i].Removed = outcomes != nil
+		shown = append(shown, found.Locks[i])
+	}
+	if env.JSON {
+		return console.JSON(env.Console, results)
+	}
+	if len(shown) == 0 {
+		return nil
+	}
+	return env.Console.Print(found.List(shown).Text(env.Console, env.Console.OutColumns))
+}
+
+// summariseBulk says what became of the locks, and returns the command's error. A lock
+// that changed hands is no failure, since the stuck one is gone.
+func summariseBulk(ctx context.Context, c *console.Console, locks []sweep.Lock, outcomes []sweep.Outcome) error {
+	var removed, failed int
+	for i, outcome := range outcomes {
+		switch err := outcome.Err; {
+		case err == nil:
+			removed++
+		case errors.Is(err, lock.ErrHeld):
+			c.Say("skipped a lock that was renewed or changed hands: " + err.Error())
+		case !errors.Is(err, context.Cause(ctx)):
+			failed++
+			c.Say("could not unlock " + view.URL(locks[i].Entry) + ": " + err.Error())
+		}
+	}
+	c.Say("removed " + console.Count(removed, "lock"))
+	if failed > 0 {
+		return errors.New(console.Count(failed, "lock") + " could not be removed")
+	}
+	return context.Cause(ctx)
 }

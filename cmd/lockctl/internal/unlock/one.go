@@ -5,8 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/statelock/statelock/cmd/lockctl/internal/cli"
+	"github.com/statelock/statelock/cmd/lockctl/internal/console"
 	"github.com/statelock/statelock/cmd/lockctl/internal/target"
 	"github.com/statelock/statelock/cmd/lockctl/internal/view"
 	"github.com/statelock/statelock/internal/ops/sweep"
@@ -86,7 +88,10 @@ func choose(seen lock.Entry, id string) (chosen, kept lock.Entry) {
 // breakLock gets the user's consent, removes the records, and leaves any note.
 func breakLock(ctx context.Context, o *options, t *target.Target, chosen sweep.Lock) error {
 	if !o.yes {
-		showHolder(o.Console, t, chosen.Entry)
+		o.Console.Aside(o.Console.Table(cli.Details(t, chosen.Entry)) + "\n")
+		if sign := view.SignOfLife(view.Principal(chosen.Entry), time.Now()); sign != "" {
+			o.Console.Aside(sign + "\n")
+		}
 	}
 	if err := o.Console.Confirm(ctx, o.yes, "If its holder is still running, breaking this lock can destroy the state. Break it?"); err != nil {
 		return err
@@ -103,4 +108,26 @@ func breakLock(ctx context.Context, o *options, t *target.Target, chosen sweep.L
 	o.Console.Say("unlocked " + view.URL(chosen.Entry))
 	leaveNotes(ctx, o, []sweep.Lock{chosen}, []sweep.Outcome{{Removed: removed}})
 	return nil
+}
+
+func printFree(env *cli.Env, t *target.Target, entry lock.Entry, state target.Presence) error {
+	env.Console.Say(view.URL(entry) + " is already free (looked in " + cli.LookedIn(t) + ")")
+	env.WarnIfMissing(t, state)
+	if !env.JSON {
+		return nil
+	}
+	out := result{Entry: view.JSON(entry, time.Now())}
+	out.StateExists = state.Exists
+	return console.JSON(env.Console, out)
+}
+
+func printUnlocked(env *cli.Env, t *target.Target, entry lock.Entry, removed bool) error {
+	if env.JSON {
+		return console.JSON(env.Console, result{Entry: view.JSON(entry, time.Now()), Removed: removed})
+	}
+	rows := cli.Details(t, entry)
+	if removed {
+		rows[view.StatusRow] = console.Cells("Status:", "removed")
+	}
+	return env.Console.Print(env.Console.Table(rows))
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/statelock/statelock/cmd/lockctl/internal/console"
 	"github.com/statelock/statelock/cmd/lockctl/internal/selection"
 	"github.com/statelock/statelock/cmd/lockctl/internal/target"
+	"github.com/statelock/statelock/cmd/lockctl/internal/view"
 )
 
 type options struct {
@@ -26,6 +27,14 @@ type options struct {
 	idMayBeTarget bool
 	yes, dryRun   bool
 	which         selection.Options
+}
+
+// A result is unlock's JSON: a lock as it was, and whether it was removed.
+type result struct {
+	view.Entry
+	Removed bool `json:"removed"`
+	// Reason says why a lock in a bulk unlock was not removed.
+	Reason string `json:"reason,omitempty"`
 }
 
 // NewCommand returns lockctl unlock.

@@ -143,3 +143,24 @@ func stores(e lock.Entry) string {
 	}
 	return strings.Join(names, ",")
 }
+
+// WaitingRows returns the waiters as rows to follow those of Details.
+func WaitingRows(waiting []Waiter) (rows [][]console.Cell) {
+	name := "Waiting:"
+	for i, w := range waiting {
+		line := fmt.Sprintf("%d. %s", i+1, w.Who)
+		if w.Operation != "" {
+			line += " (" + w.Operation + ")"
+		}
+		if w.AgeSeconds != nil {
+			line += ", for " + Duration(time.Duration(*w.AgeSeconds)*time.Second)
+		}
+		rows, name = append(rows, console.Cells(name, line)), ""
+	}
+	return rows
+}
+
+// DescribeCopies words at least one copy, oldest first, as what a state lacks.
+func DescribeCopies(copies []Copy) string {
+	return "the work of " + console.Count(len(copies), "failed run") + ", kept since " + Time(copies[0].Time)
+}

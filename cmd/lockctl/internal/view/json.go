@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/statelock/statelock/internal/ops/recovery"
 	"github.com/statelock/statelock/internal/record"
 	"github.com/statelock/statelock/lock"
 )
@@ -108,4 +109,40 @@ func oneHolder(e lock.Entry) bool {
 	return len(e.Records) == 1 || !slices.ContainsFunc(e.Records, func(r lock.Record) bool {
 		return r.Info.ID == "" || r.Info.ID != e.Records[0].Info.ID
 	})
+}
+
+// A Waiter is the JSON form of one call in a lock's queue.
+type Waiter struct {
+	ID         string    `json:"id"`
+	Who        string    `json:"who"`
+	Operation  string    `json:"operation"`
+	Since      time.Time `json:"since,omitzero"`
+	AgeSeconds *int64    `json:"age_seconds,omitempty"`
+}
+
+// Waiting returns the JSON form of a lock's queue. The result is never nil.
+func Waiting(queue []record.Waiter, now time.Time) []Waiter {
+	waiting := []Waiter{}
+	for _, w := range queue {
+		out := Waiter{ID: w.ID, Who: w.Who, Operation: w.Operation, Since: encodable(w.Since)}
+		if !out.Since.IsZero() {
+			out.AgeSeconds = new(int64(max(now.Sub(w.Since), 0).Seconds()))
+		}
+		waiting = append(waiting, out)
+	}
+	return waiting
+}
+
+// A Copy is the JSON form of a failed run's state that waits in the bucket to be recovered.
+type Copy struct {
+	Key  string    `json:"key"`
+	Time time.Time `json:"time"`
+}
+
+// Copies returns the copies in their JSON form.
+func Copies(waiting []recovery.Copy) (copies []Copy) {
+	for _, c := range waiting {
+		copies = append(copies, Copy{c.Key, c.Time})
+	}
+	return copies
 }

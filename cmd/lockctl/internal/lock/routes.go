@@ -17,6 +17,7 @@ import (
 	"github.com/statelock/statelock/internal/protocol"
 	"github.com/statelock/statelock/internal/state"
 	"github.com/statelock/statelock/internal/text"
+	"github.com/statelock/statelock/lock"
 )
 
 // A route is one way to a state's lock. A state has several if backends with different
@@ -111,4 +112,20 @@ func (c *connections) close() {
 	for _, b := range c.opened {
 		b.Close()
 	}
+}
+
+// missing returns the mode of the route's stores that have none of our locks, or "".
+func (c *connections) missing(ctx context.Context, r route, ours []taken) (protocol.Mode, error) {
+	b, err := c.open(ctx, r.target, r.mode)
+	if err != nil {
+		return "", err
+	}
+	entry, err := b.Locker().Inspect(ctx, r.key)
+	return target.ModeWith(func(store lock.Store) bool {
+		return target.Uses(r.mode, store) && !slices.ContainsFunc(entry.Records, func(found lock.Record) bool {
+			return found.Store == store && (found.Status == lock.StatusSealed || slices.ContainsFunc(ours, func(l taken) bool {
+				return l.Info().ID == found.Info.ID && l.Info().Created.Equal(found.Info.Created)
+			}))
+		})
+	}), err
 }
