@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"sync"
 	"time"
 
 	"github.com/statelock/statelock/internal/protocol"
@@ -40,14 +39,11 @@ type holding struct {
 // take locks a state for a command. Client is nil unless the command is one.
 func (s *Supervisor) take(ctx context.Context, st *State, client *Client, op record.Operation, scratch scratch) (*holding, error) {
 	req := s.Request
-	req.Operation = op.String()
-	if !s.WaitGiven && client != nil {
-		req.Wait = max(client.LockTimeout, 0)
-	}
+	req.Operation, req.Wait = op.String(), s.waitOf(client)
 	var dead lock.Info
 	terms := s.terms(ctx, op, &dead, st, client)
 	if !s.WaitGiven && (op.Command == "wrap" || req.Wait > 0) {
-		terms.OutlastDead = s.outlastDead()
+		terms.OutlastDead = s.outlastDead
 	}
 	hold, err := st.Acquire(ctx, req, terms)
 	switch {
@@ -59,6 +55,14 @@ func (s *Supervisor) take(ctx context.Context, st *State, client *Client, op rec
 		return nil, err
 	}
 	return s.beginHolding(ctx, st, hold, hold, client, scratch), nil
+}
+
+// waitOf returns how long to wait for a lock: as --wait says, or else as the client's -lock-timeout does.
+func (s *Supervisor) waitOf(client *Client) time.Duration {
+	if s.WaitGiven || client == nil {
+		return s.Request.Wait
+	}
+	return max(client.LockTimeout, 0)
 }
 
 // operation names a command for those whom its lock blocks. The rest of a command line may hold secrets.
@@ -96,17 +100,12 @@ func (s *Supervisor) terms(ctx context.Context, op record.Operation, dead *lock.
 
 // outlastDead extends a wait until a leased holder has either renewed or expired. So a job
 // that starts just after another was killed goes ahead, however short its -lock-timeout.
-func (s *Supervisor) outlastDead() func(lock.Record) bool {
-	var once sync.Once
-	return func(holder lock.Record) bool {
-		if holder.Lease > longestWatch || record.IsTimed(holder.Info) {
-			return false
-		}
-		once.Do(func() {
-			s.Say(fmt.Sprintf("%s holds the lock under a lease; waiting until that is renewed, which ends this run, or expires", holder.Info.Who))
-		})
-		return true
+func (s *Supervisor) outlastDead(holder lock.Record) bool {
+	if holder.Lease > longestWatch || record.IsTimed(holder.Info) {
+		return false
 	}
+	s.Say(holder.Info.Who + " holds the lock under a lease; waiting until that is renewed, which ends this run, or expires")
+	return true
 }
 
 // beginHolding cleans up after any holder that the new one has replaced. The state is written

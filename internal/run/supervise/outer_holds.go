@@ -18,6 +18,8 @@ import (
 const (
 	idVariable    = "LOCKCTL_LOCK_ID"
 	holdsVariable = "LOCKCTL_HOLDS"
+	// clientMutex is the kind of the file that a client locks while it works under a hold.
+	clientMutex = "turn"
 	// fileInterval is how often a holder or a guest looks at the files that they share.
 	fileInterval = 50 * time.Millisecond
 )
@@ -31,7 +33,8 @@ type outerHold struct {
 	Dir string `json:",omitempty"`
 	// Liveness is the path of the holder's liveness file, if it has one.
 	Liveness string `json:",omitempty"`
-	// Busy is set for what a client starts, such as a provisioner. That client is still at work.
+	// Busy is set in the environment of a client that runs under the lock. What that client
+	// starts, such as a provisioner, must not join, since the client is still at work.
 	Busy bool `json:",omitempty"`
 	// Dead is the holder that this one replaced, if plans from before then are to be refused.
 	Dead *lock.Info `json:",omitempty"`
@@ -94,7 +97,7 @@ func livenessPath(nonce string) string { return outerHold{ID: nonce}.file("alive
 // excludeClients waits until no other client on this machine works under the hold, and keeps
 // them all out until done is called or this process ends. If it has to wait, it calls waiting first.
 func (h outerHold) excludeClients(ctx context.Context, waiting func()) (done func(), err error) {
-	mutex := flock.New(h.file("turn"))
+	mutex := flock.New(h.file(clientMutex))
 	taken, err := mutex.TryLock()
 	if err == nil && !taken {
 		waiting()
@@ -108,7 +111,7 @@ func (h outerHold) excludeClients(ctx context.Context, waiting func()) (done fun
 
 // clientAtWork reports whether a client on this machine works under the hold.
 func (h outerHold) clientAtWork() bool {
-	mutex := flock.New(h.file("turn"))
+	mutex := flock.New(h.file(clientMutex))
 	defer mutex.Close()
 	taken, err := mutex.TryLock()
 	return err == nil && !taken

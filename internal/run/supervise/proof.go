@@ -61,9 +61,9 @@ func (j *job) unproved() error {
 	return doubt{fmt.Errorf("%s is a wrapper, and the client behind it did not show that it uses the lock on %s", j.client.program.Path, j.state.URL)}
 }
 
-// othersLockIsIrrelevant reports whether someone holds our state, and a wrapped client uses another.
+// wouldWaitInVain reports whether someone holds our state, and a wrapped client uses another.
 // Waiting for that lock would block a run that plain Terraform lets through.
-func (j *job) othersLockIsIrrelevant(ctx context.Context) bool {
+func (j *job) wouldWaitInVain(ctx context.Context) bool {
 	if !j.client.wrapped() {
 		return false
 	}

@@ -51,10 +51,7 @@ func (j *job) speculate(ctx context.Context) (result Result, ran bool) {
 
 // awaitNoWriter returns the state's ETag at a time when nobody was writing it.
 func (j *job) awaitNoWriter(ctx context.Context) (etag string, err error) {
-	wait := j.Request.Wait
-	if !j.WaitGiven {
-		wait = j.client.LockTimeout
-	}
+	wait := j.waitOf(j.client)
 	for deadline, announced := time.Now().Add(wait), false; ; announced = true {
 		etag, writer, err := j.look(ctx)
 		switch {
@@ -77,12 +74,12 @@ func (j *job) awaitNoWriter(ctx context.Context) (etag string, err error) {
 // release between the two reads. Writer is nil unless a holder may be changing something.
 func (j *job) look(ctx context.Context) (etag string, writer *lock.HeldError, err error) {
 	entry, err := j.state.Locker().Inspect(ctx, j.state.Key)
-	// Under lockctl lock, a client that has joined may be at work. A role that cannot read its lock goes by the ETag.
-	if err == nil && !entry.Sealed() && slices.ContainsFunc(entry.Records, isManual) && !slices.ContainsFunc(entry.Records, mayWrite) {
-		entry, _ = j.state.Locker().Inspect(ctx, j.state.Key+record.JoinedSuffix)
-	}
 	if err != nil {
 		return "", nil, err
+	}
+	// Under lockctl lock, a client that has joined may be at work. A role that cannot read its lock goes by the ETag.
+	if !entry.Sealed() && slices.ContainsFunc(entry.Records, isManual) && !slices.ContainsFunc(entry.Records, mayWrite) {
+		entry, _ = j.state.Locker().Inspect(ctx, j.state.Key+record.JoinedSuffix)
 	}
 	if slices.ContainsFunc(entry.Records, mayWrite) {
 		return "", &lock.HeldError{Entry: entry}, nil

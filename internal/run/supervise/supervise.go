@@ -50,7 +50,7 @@ const (
 // Options are the user's choices.
 type Options struct {
 	Request lock.Request
-	// WaitGiven is unset if the client's -lock-timeout stands in for Request.Wait.
+	// WaitGiven is set if Request.Wait is from --wait. Otherwise the client's -lock-timeout applies.
 	WaitGiven bool
 	// Grace is how long a command has to stop before it is killed. Nil chooses by the command.
 	Grace     *time.Duration

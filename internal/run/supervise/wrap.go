@@ -38,7 +38,7 @@ func (s *Supervisor) Wrap(ctx context.Context, command []string) Result {
 type wrapping struct {
 	*Supervisor
 	client *Client
-	// outer are the locks that it may join.
+	// outer are the locks that this process runs under, which the client may join.
 	outer outerHolds
 	// wantsLock is unset for a client that at most joins a lock that is in its way.
 	wantsLock bool
@@ -123,7 +123,7 @@ func (w *wrapping) lockAndRun(ctx context.Context, j *job, scratch scratch) Resu
 	if !w.wantsLock {
 		return failed(doubt{})
 	}
-	if j.othersLockIsIrrelevant(ctx) {
+	if j.wouldWaitInVain(ctx) {
 		return failed(j.unproved())
 	}
 	j.letClientCreateWorkspace(ctx)
