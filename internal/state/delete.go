@@ -2,7 +2,6 @@ package state
 
 import (
 	"context"
-	"crypto/sha256"
 	"errors"
 	"fmt"
 
@@ -64,24 +63,4 @@ func (s *Session) delete(ctx context.Context) (failure error) {
 			return retry.WithCause(ctx, err)
 		}
 	}
-}
-
-// findKnown returns the stored state's ETag, or "" if there is no state. It returns a
-// conflict if this session has neither read nor sent those bytes.
-func (s *Session) findKnown(ctx context.Context) (string, error) {
-	etag, err := s.store.etag(ctx, s.key)
-	if err != nil || etag == "" || etag == s.etag {
-		return etag, err
-	}
-	if len(s.unsure) > 0 {
-		h := sha256.New()
-		if etag, err = s.store.hashInto(ctx, s.key, h); err != nil || etag == "" {
-			return "", err
-		}
-		if s.unsure[fingerprint(h.Sum(nil))] {
-			s.setKnown(etag)
-			return etag, nil
-		}
-	}
-	return "", s.conflict()
 }

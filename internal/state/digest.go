@@ -11,7 +11,14 @@ import (
 
 	"github.com/statelock/statelock/internal/protocol"
 	"github.com/statelock/statelock/internal/retry"
+	"github.com/statelock/statelock/internal/text"
 )
+
+// Digest returns Terraform's digest of a state.
+func Digest(data []byte) string {
+	sum := md5.Sum(data)
+	return hex.EncodeToString(sum[:])
+}
 
 // Hash returns the digest that the stored state should have, or "" if there is no
 // state. It downloads the state without keeping it.
@@ -78,4 +85,8 @@ func (s *Store) fill(ctx context.Context, key, ticket, digest string) (bool, err
 			ErrDigestMismatch, s.url(key), err, s.repairCommand(key))
 	}
 	return false, nil
+}
+
+func (s *Store) repairCommand(key string) string {
+	return text.Command("lockctl", "migrate", "repair", "s3://"+s.Bucket+"/"+key, "--table", s.Table)
 }

@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+
+	"github.com/google/uuid"
 )
 
 // ErrNotState means that some bytes are not a state of Terraform's or OpenTofu's.
@@ -76,4 +78,12 @@ func WithSerial(data []byte, serial uint64) ([]byte, error) {
 		return nil, errors.New("the serial of an encrypted state cannot be changed")
 	}
 	return slices.Concat(data[:h.serialStart], strconv.AppendUint(nil, serial, 10), data[h.serialEnd:]), nil
+}
+
+// formatVersion is the version of the states that every client since Terraform 0.12 writes.
+const formatVersion = 4
+
+// Empty returns a state with no resources and a new lineage.
+func Empty() []byte {
+	return fmt.Appendf(nil, `{"version":%d,"serial":0,"lineage":%q,"outputs":{},"resources":[]}`, formatVersion, uuid.NewString())
 }

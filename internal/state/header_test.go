@@ -43,3 +43,13 @@ func TestAnEncryptedStateHasAHeaderAndKeepsItsSerial(t *testing.T) {
 		t.Error("the serial was changed")
 	}
 }
+
+func TestASerialIsPeekedOnlyOnceItIsWhole(t *testing.T) {
+	for _, whole := range []string{`{"serial":123,"lineage":"a","outputs":{}}`, `{"lineage":"a","serial":123}`} {
+		for n := range len(whole) + 1 {
+			if serial, found := state.PeekSerial([]byte(whole[:n])); found && serial != 123 || !found && n == len(whole) {
+				t.Errorf("%s gave %d, %v", whole[:n], serial, found)
+			}
+		}
+	}
+}

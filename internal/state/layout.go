@@ -12,8 +12,8 @@ import (
 const (
 	// DefaultWorkspace is the workspace whose state is at the configured key itself.
 	DefaultWorkspace = "default"
-	// DefaultPrefix is Terraform's workspace_key_prefix.
-	DefaultPrefix = "env:"
+	// defaultPrefix is Terraform's workspace_key_prefix.
+	defaultPrefix = "env:"
 )
 
 // A Layout maps workspaces to keys as Terraform does.
@@ -22,10 +22,10 @@ type Layout struct {
 	Prefix string
 }
 
-// NewLayout takes a nil prefix as DefaultPrefix.
+// NewLayout takes a nil prefix as defaultPrefix.
 func NewLayout(key string, prefix *string) Layout {
 	if prefix == nil {
-		return Layout{Key: key, Prefix: DefaultPrefix}
+		return Layout{Key: key, Prefix: defaultPrefix}
 	}
 	return Layout{Key: key, Prefix: *prefix}
 }

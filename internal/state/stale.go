@@ -5,16 +5,13 @@ import (
 	"context"
 	"crypto/sha256"
 	"encoding/json"
-	"errors"
 	"fmt"
+	"math"
 	"reflect"
 )
 
-// ErrStale is exported by package backend.
-var ErrStale = errors.New("the new state does not follow the stored one")
-
-// A revision is what the start of a state says, and the ETag under which that state is stored.
-type revision struct {
+// A glimpse is what the start of a state says, and the ETag under which that state is stored.
+type glimpse struct {
 	etag    string
 	serial  uint64
 	lineage string
@@ -22,8 +19,8 @@ type revision struct {
 }
 
 // peek reads no further than the serial and the lineage, which clients write near the start.
-func peek(data []byte, etag string) revision {
-	r, decoder := revision{etag: etag}, json.NewDecoder(bytes.NewReader(data))
+func peek(data []byte, etag string) glimpse {
+	r, decoder := glimpse{etag: etag}, json.NewDecoder(bytes.NewReader(data))
 	first, err := decoder.Token()
 	for hasSerial := false; err == nil && first == json.Delim('{') && !r.isState && decoder.More(); {
 		switch name, _ := decoder.Token(); name { // After an error here, Decode fails too.
@@ -34,9 +31,18 @@ func peek(data []byte, etag string) revision {
 		default:
 			err = decoder.Decode(new(view))
 		}
-		r.isState = err == nil && hasSerial && r.lineage != ""
+		// A number that ends with the data may have more digits.
+		r.isState = err == nil && hasSerial && r.lineage != "" && decoder.InputOffset() < int64(len(data))
 	}
 	return r
+}
+
+// PeekSerial returns the serial of a state whose first bytes are head, if those have it and the lineage.
+func PeekSerial(head []byte) (serial uint64, found bool) {
+	if start := peek(head, ""); start.isState && start.serial <= math.MaxInt64 {
+		return start.serial, true
+	}
+	return 0, false
 }
 
 // WriteUnlessStale is Write, but gives ErrStale if data and the stored object are both states,

@@ -3,7 +3,6 @@ package state
 import (
 	"cmp"
 	"context"
-	"crypto/sha256"
 	"errors"
 	"fmt"
 	"time"
@@ -15,6 +14,41 @@ import (
 
 // finishTimeout bounds the digest's update, which goes on after the caller has given up.
 const finishTimeout = 15 * time.Second
+
+// Write replaces the state that was last read or written. It replaces the digest by a
+// ticket, puts the state, and then replaces the ticket by the new digest. Clients take a
+// ticket for no digest, so they can read the state even if this process dies in between.
+func (s *Session) Write(ctx context.Context, data []byte) error {
+	if err := s.checkWritable(data); err != nil {
+		return err
+	}
+	return s.exclusively(ctx, func(ctx context.Context) error { return s.write(ctx, data) })
+}
+
+func (s *Session) checkWritable(data []byte) error {
+	if len(data) == 0 {
+		return fmt.Errorf("%w: an empty state would wipe %s", lock.ErrInvalid, s.store.url(s.key))
+	}
+	return s.store.checkSize(s.key, int64(len(data)))
+}
+
+// write is Write for a caller that holds the mutex.
+func (s *Session) write(ctx context.Context, data []byte) error {
+	clock := s.store.Retry.Clock
+	began, w := clock.Now(), &write{Session: s, data: data}
+	if err := w.run(ctx); err != nil {
+		return err
+	}
+	s.known = peek(data, s.etag)
+	// The state is stored, whatever the next steps report.
+	defer func() {
+		s.hold.Notify(ctx, lock.Event{Kind: lock.EventStateWritten, Duration: clock.Now().AtLeastSince(began)})
+	}()
+	if err := s.checkSettled(data); err != nil {
+		return err
+	}
+	return w.addDigest(ctx)
+}
 
 // A write is the puts of one Write call.
 type write struct {
@@ -121,43 +155,6 @@ func (w *write) put(ctx context.Context) (string, error) {
 	return w.store.Objects.Put(ctx, w.key, w.data, w.etag)
 }
 
-// readBack reads the state to find out what a refused or failed put means. It returns nil
-// if data is stored, and a transient error if another put may follow. It adopts the stored
-// ETag only if this session sent those bytes, so another writer's state is never replaced.
-func (w *write) readBack(ctx context.Context, failure error) error {
-	if len(w.unsure) == 0 {
-		return w.conflict()
-	}
-	h := sha256.New()
-	etag, err := w.store.hashInto(ctx, w.key, h)
-	if err != nil {
-		return err
-	}
-	w.doubtful = false
-	switch found := fingerprint(h.Sum(nil)); {
-	case etag != "" && w.unsure[found] && found == sha256.Sum256(w.data):
-		w.setKnown(etag)
-		return nil
-	case etag != "" && w.unsure[found] && etag != w.etag:
-		w.setKnown(etag)
-		w.inFlight = w.inFlight && w.mayLandOn(etag)
-		return &retry.Fault{Effect: retry.NotApplied, Err: errors.New("an earlier write arrived late")}
-	case etag != w.etag:
-		w.inFlight = w.inFlight && w.mayLandOn(etag)
-		return w.conflict()
-	case errors.Is(failure, protocol.ErrRefused):
-		return w.conflict()
-	}
-	return failure
-}
-
-// mayLandOn reports whether a late put could replace the state with this ETag, although its
-// condition names another. In table-only mode no lockfile has proved that the store
-// enforces conditions. And MinIO takes any condition as true when there is no state.
-func (w *write) mayLandOn(etag string) bool {
-	return !w.store.Objects.Trusted() && (w.store.TableOnly || etag == "")
-}
-
 func (w *write) addDigest(ctx context.Context) error {
 	// After a loss our ticket is no use, and trying it could only remove the next holder's digest.
 	if w.store.Digests == nil || w.hold.Err() != nil {
@@ -182,14 +179,6 @@ func (w *write) addDigest(ctx context.Context) error {
 			"state", w.store.url(w.key), "error", err)
 	}
 	return nil
-}
-
-func (w *write) failure(err error) error {
-	if w.doubtful || w.inFlight {
-		return fmt.Errorf("%w: %s may have been written, or may be yet; keep the data, and write it again: %w",
-			lock.ErrUnknownOutcome, w.store.url(w.key), err)
-	}
-	return err
 }
 
 // permanent strips the Fault from the error of a request that has had its own retries.

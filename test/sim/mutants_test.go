@@ -196,7 +196,7 @@ var mutants = []mutant{
 		"TestAnUnusableQueueGivesOneWarningAndThePlainWait", liveness,
 	},
 	{
-		"ETag kept after a read-back", "state/write.go",
+		"ETag kept after a read-back", "state/lost_reply.go",
 		"case etag != w.etag:\n\t\tw.", "case etag != w.etag: w.setKnown(etag)\n\t\tw.",
 		"TestAReadBackNeverAdoptsAnotherWritersETag", noLostUpdate,
 	},
