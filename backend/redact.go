@@ -7,14 +7,8 @@ import (
 	"github.com/statelock/statelock/internal/text"
 )
 
-// Format converts to a local type of the same name. That has no methods, so fmt prints its fields.
-
 // Format prints as fmt does for any struct, with keys, tokens, passwords and the values of Environ hidden.
-func (c Config) Format(f fmt.State, verb rune) {
-	type withMethods = Config
-	type Config withMethods
-	fmt.Fprintf(f, fmt.FormatString(f, verb), Config(text.HideFields(c)))
-}
+func (c Config) Format(f fmt.State, verb rune) { text.FormatFields(f, verb, c) }
 
 // LogValue gives slog the fields that are set, hiding what [Config.Format] hides.
 func (c Config) LogValue() slog.Value { return text.LogFields(c) }
@@ -23,11 +17,7 @@ func (c Config) LogValue() slog.Value { return text.LogFields(c) }
 func (c Config) MarshalJSON() ([]byte, error) { return text.MarshalFields(c) }
 
 // Format prints as fmt does for any struct, with each URL's user, password and query hidden.
-func (e Endpoints) Format(f fmt.State, verb rune) {
-	type withMethods = Endpoints
-	type Endpoints withMethods
-	fmt.Fprintf(f, fmt.FormatString(f, verb), Endpoints(text.HideFields(e)))
-}
+func (e Endpoints) Format(f fmt.State, verb rune) { text.FormatFields(f, verb, e) }
 
 // LogValue gives slog the fields that are set, hiding what [Endpoints.Format] hides.
 func (e Endpoints) LogValue() slog.Value { return text.LogFields(e) }
@@ -36,11 +26,7 @@ func (e Endpoints) LogValue() slog.Value { return text.LogFields(e) }
 func (e Endpoints) MarshalJSON() ([]byte, error) { return text.MarshalFields(e) }
 
 // Format prints as fmt does for any struct, with ExternalID hidden.
-func (r AssumeRole) Format(f fmt.State, verb rune) {
-	type withMethods = AssumeRole
-	type AssumeRole withMethods
-	fmt.Fprintf(f, fmt.FormatString(f, verb), AssumeRole(text.HideFields(r)))
-}
+func (r AssumeRole) Format(f fmt.State, verb rune) { text.FormatFields(f, verb, r) }
 
 // LogValue gives slog the fields that are set, hiding what [AssumeRole.Format] hides.
 func (r AssumeRole) LogValue() slog.Value { return text.LogFields(r) }
@@ -49,11 +35,7 @@ func (r AssumeRole) LogValue() slog.Value { return text.LogFields(r) }
 func (r AssumeRole) MarshalJSON() ([]byte, error) { return text.MarshalFields(r) }
 
 // Format prints as fmt does for any struct, with Token hidden.
-func (w WebIdentity) Format(f fmt.State, verb rune) {
-	type withMethods = WebIdentity
-	type WebIdentity withMethods
-	fmt.Fprintf(f, fmt.FormatString(f, verb), WebIdentity(text.HideFields(w)))
-}
+func (w WebIdentity) Format(f fmt.State, verb rune) { text.FormatFields(f, verb, w) }
 
 // LogValue gives slog the fields that are set, hiding what [WebIdentity.Format] hides.
 func (w WebIdentity) LogValue() slog.Value { return text.LogFields(w) }

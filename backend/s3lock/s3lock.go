@@ -1,12 +1,13 @@
 // Package s3lock locks a state with the object KEY.tflock, as Terraform and
 // OpenTofu do with use_lockfile.
 //
-// AWS's own S3 is trusted to enforce conditions. Any other store must prove it
-// during a Locker's first Lock, which otherwise fails with [lock.ErrUnsafeStore].
+// AWS's own S3 is trusted to enforce conditions. Unless [Config.TrustStore] is set, any other
+// store is tested during a Locker's first Lock, which fails with [lock.ErrUnsafeStore] if it does not.
 package s3lock
 
 import (
 	"context"
+	"fmt"
 	"iter"
 	"log/slog"
 
@@ -16,6 +17,7 @@ import (
 	"github.com/statelock/statelock/internal/engine/locker"
 	"github.com/statelock/statelock/internal/protocol"
 	"github.com/statelock/statelock/internal/store/s3store"
+	"github.com/statelock/statelock/internal/text"
 	"github.com/statelock/statelock/lock"
 )
 
@@ -44,7 +46,16 @@ type Config struct {
 	Observer lock.Observer
 }
 
-// Locker is a [lock.Locker] on lockfiles. Use [New].
+// Format prints as fmt does for any struct, with SSECustomerKey hidden.
+func (c Config) Format(f fmt.State, verb rune) { text.FormatFields(f, verb, c) }
+
+// LogValue gives slog the fields that are set, hiding what [Config.Format] hides.
+func (c Config) LogValue() slog.Value { return text.LogFields(c) }
+
+// MarshalJSON encodes what [Config.LogValue] gives. The result is for reading, not for decoding.
+func (c Config) MarshalJSON() ([]byte, error) { return text.MarshalFields(c) }
+
+// Locker is a [lock.Locker] and a [lock.Resumer] on lockfiles. Use [New].
 type Locker struct{ core }
 
 type core = handle.Of[*locker.Locker]

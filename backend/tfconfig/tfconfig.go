@@ -13,9 +13,11 @@ package tfconfig
 import (
 	"context"
 	"fmt"
+	"log/slog"
 	"strings"
 
 	"github.com/statelock/statelock/backend"
+	"github.com/statelock/statelock/internal/text"
 	"github.com/statelock/statelock/internal/tf/tfdir"
 	"github.com/statelock/statelock/lock"
 )
@@ -42,6 +44,15 @@ type Options struct {
 	RunTerragrunt bool
 }
 
+// Format prints as fmt does for any struct, with the values in BackendConfig, Variables and Environ hidden.
+func (o Options) Format(f fmt.State, verb rune) { text.FormatFields(f, verb, o) }
+
+// LogValue gives slog the fields that are set, hiding what [Options.Format] hides.
+func (o Options) LogValue() slog.Value { return text.LogFields(o) }
+
+// MarshalJSON encodes what [Options.LogValue] gives. The result is for reading, not for decoding.
+func (o Options) MarshalJSON() ([]byte, error) { return text.MarshalFields(o) }
+
 // Found is the backend of a directory.
 type Found struct {
 	// Config is for [backend.Open]. Its Environ is set if the client's environment is not the process's.
@@ -54,6 +65,12 @@ type Found struct {
 	// holds the clients' default of false. If you replace the S3 endpoint, set that field to nil.
 	PathStyleImplied bool
 }
+
+// Format prints as fmt does for any struct, hiding what [backend.Config.Format] hides.
+func (found Found) Format(f fmt.State, verb rune) { text.FormatFields(f, verb, found) }
+
+// LogValue gives slog the fields that are set, hiding what [backend.Config.Format] hides.
+func (found Found) LogValue() slog.Value { return text.LogFields(found) }
 
 // Load reads the S3 backend of dir as lockctl does, with or without init. An empty dir is the
 // working directory. Load sends no request itself, and leaves checking the Config to [backend.Open].

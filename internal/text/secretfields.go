@@ -5,16 +5,17 @@ import (
 	"fmt"
 	"log/slog"
 	"reflect"
+	"slices"
 	"strings"
 )
 
 // pairLists are the fields that hold NAME=VALUE items. Any of their values may be a secret.
 var pairLists = map[string]bool{"Environ": true, "BackendConfig": true, "Variables": true}
 
-// HideFields returns a copy of a public configuration struct without its secrets. A field
+// hideFields returns a copy of a public configuration struct without its secrets. A field
 // that has its own Format method is left to that. A value from outside this module, such as
 // a logger, may hold anything, so it is replaced by the zero value of its type.
-func HideFields[Struct any](config Struct) Struct {
+func hideFields[Struct any](config Struct) Struct {
 	whole := reflect.ValueOf(&config).Elem()
 	for field, value := range whole.Fields() {
 		switch plain := value.Addr().Interface().(type) {
@@ -61,11 +62,20 @@ func zeroLike(value reflect.Value) reflect.Value {
 	return reflect.Zero(dynamic)
 }
 
-// LogFields returns the fields that are set in HideFields(config). A value from outside this
-// module is given as true.
+// FormatFields prints config as fmt prints any struct, without its secrets.
+func FormatFields[Struct any](f fmt.State, verb rune, config Struct) {
+	// A type with the same fields and no methods keeps fmt from calling config's Format again.
+	named := reflect.TypeFor[Struct]()
+	bare := reflect.StructOf(slices.Collect(named.Fields()))
+	printed := fmt.Sprintf(fmt.FormatString(f, verb), reflect.ValueOf(hideFields(config)).Convert(bare).Interface())
+	fmt.Fprint(f, strings.Replace(printed, bare.String(), named.String(), 1)) // %#v names the type.
+}
+
+// LogFields returns the fields of config that are set, without their secrets. A value from outside
+// this module is given as true.
 func LogFields[Struct any](config Struct) slog.Value {
 	var attrs []slog.Attr
-	for field, value := range reflect.ValueOf(HideFields(config)).Fields() {
+	for field, value := range reflect.ValueOf(hideFields(config)).Fields() {
 		if isForeign(value) {
 			attrs = append(attrs, slog.Bool(field.Name, true))
 		} else if !value.IsZero() {

@@ -30,6 +30,21 @@ func Escape(s string) string {
 	return out.String()
 }
 
+// Reword returns an error with this message, escaped, in place of err's. errors.Is and
+// errors.As still find err.
+func Reword(err error, format string, args ...any) error {
+	return &reworded{Escape(fmt.Sprintf(format, args...)), err}
+}
+
+type reworded struct {
+	message string
+	err     error
+}
+
+func (e *reworded) Error() string { return e.message }
+
+func (e *reworded) Unwrap() error { return e.err }
+
 var plainWord = regexp.MustCompile(`^[\w@%+:,./-][\w@%+=:,./-]*$`)
 
 // Command joins words into a line that a shell splits into the same words.
@@ -66,4 +81,27 @@ func AndMore(names []string) string {
 		return names[0]
 	}
 	return fmt.Sprintf("%s and %d more", names[0], len(names)-1)
+}
+
+// blank reports whether r leaves no mark: white space of any kind, a control
+// character, or an invisible one such as a zero-width space or a byte order mark.
+func blank(r rune) bool {
+	return unicode.In(r, unicode.White_Space, unicode.Cc, unicode.Cf, unicode.Other_Default_Ignorable_Code_Point)
+}
+
+// Trim removes white space, control characters and invisible characters from both ends.
+func Trim(s string) string { return strings.TrimFunc(s, blank) }
+
+// Visible returns s as someone would type it after seeing it: trimmed, with plain
+// spaces for all kinds of space, and without control or invisible characters.
+func Visible(s string) string {
+	return strings.Map(func(r rune) rune {
+		switch {
+		case unicode.Is(unicode.Zs, r):
+			return ' '
+		case blank(r):
+			return -1
+		}
+		return r
+	}, Trim(s))
 }
