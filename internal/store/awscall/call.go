@@ -8,7 +8,7 @@ import (
 	"net"
 	"net/http"
 	"net/http/httptrace"
-	"sync"
+	"sync/atomic"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 )
@@ -21,7 +21,7 @@ const (
 )
 
 // A Call is the HTTP client of one SDK call whose retries are off. It watches how
-// far the request got.
+// far the request got. Its methods belong to the goroutine that makes the call.
 type Call struct {
 	// Service is what should answer, such as "DynamoDB", for messages.
 	Service string
@@ -36,15 +36,16 @@ type Call struct {
 
 	client aws.HTTPClient
 
-	mu                 sync.Mutex
-	attempted, dialing bool
-	// released is set once conn has gone back to the transport's pool.
-	released     bool
-	conn         net.Conn
+	// method is empty until the SDK has handed over the request.
 	method, host string
-	failure      error
-	status       int
-	header       http.Header
+	// failure is the transport's error. Otherwise status and header are the answer's.
+	failure error
+	status  int
+	header  http.Header
+
+	// The transport sets these, from any goroutine. released is set once conn has gone back to its pool.
+	dialing, released atomic.Bool
+	conn              atomic.Pointer[net.Conn]
 }
 
 // Through returns c as a client that sends through the SDK's own.
@@ -55,32 +56,26 @@ func (c *Call) Through(client aws.HTTPClient) *Call {
 
 // Do implements aws.HTTPClient.
 func (c *Call) Do(req *http.Request) (*http.Response, error) {
-	c.note(func() { c.attempted, c.method, c.host = true, req.Method, req.URL.Host })
-	trace := &httptrace.ClientTrace{
-		GetConn:     func(string) { c.note(func() { c.dialing = true }) },
-		GotConn:     func(info httptrace.GotConnInfo) { c.note(func() { c.conn = info.Conn }) },
-		PutIdleConn: func(error) { c.note(func() { c.released = true }) },
-	}
-	req = req.WithContext(httptrace.WithClientTrace(req.Context(), trace))
+	c.method, c.host = req.Method, req.URL.Host
+	req = req.WithContext(httptrace.WithClientTrace(req.Context(), &httptrace.ClientTrace{
+		GetConn:     func(string) { c.dialing.Store(true) },
+		GotConn:     func(info httptrace.GotConnInfo) { c.conn.Store(&info.Conn) },
+		PutIdleConn: func(error) { c.released.Store(true) },
+	}))
 	if err := sendInOneWrite(req); err != nil {
 		return nil, err
 	}
 	applyPause(req)
 	resp, err := c.client.Do(req)
 	if err != nil {
-		c.note(func() { c.failure = err })
+		c.failure = err
 		return nil, err
 	}
-	var conn net.Conn
-	c.note(func() {
-		c.status, c.header = resp.StatusCode, resp.Header
-		if !c.released {
-			conn = c.conn
-		}
-	})
+	c.status, c.header = resp.StatusCode, resp.Header
 	absent := req.Method == http.MethodGet && resp.StatusCode == http.StatusNotFound
-	if c.DropOnError && resp.StatusCode >= http.StatusBadRequest && !absent && resp.ProtoMajor == 1 && conn != nil {
-		drop(conn, resp)
+	failed := resp.StatusCode >= http.StatusBadRequest && !absent
+	if conn := c.conn.Load(); c.DropOnError && failed && resp.ProtoMajor == 1 && conn != nil && !c.released.Load() {
+		drop(*conn, resp)
 	}
 	return resp, nil
 }
@@ -114,26 +109,11 @@ func drop(conn net.Conn, resp *http.Response) {
 	resp.Body = io.NopCloser(&body)
 }
 
-func (c *Call) note(change func()) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	change()
-}
-
 // Status returns the answer's HTTP status, or 0 if there was none.
-func (c *Call) Status() (status int) {
-	c.note(func() { status = c.status })
-	return status
-}
+func (c *Call) Status() int { return c.status }
 
 // Host returns where the request was sent, or "".
-func (c *Call) Host() (host string) {
-	c.note(func() { host = c.host })
-	return host
-}
+func (c *Call) Host() string { return c.host }
 
 // Header returns a header of the answer, or "".
-func (c *Call) Header(name string) (value string) {
-	c.note(func() { value = c.header.Get(name) })
-	return value
-}
+func (c *Call) Header(name string) string { return c.header.Get(name) }

@@ -40,42 +40,38 @@ func Code(err error) string {
 	return ""
 }
 
+// Message returns the service's own sentence about the failure in err, or "".
+func Message(err error) string {
+	if api, ok := errors.AsType[smithy.APIError](err); ok {
+		return api.ErrorMessage()
+	}
+	return ""
+}
+
 // Answer returns err reduced to what the service said, made safe to print.
 func (c *Call) Answer(err error) error {
-	var failure error
-	c.note(func() { failure = c.failure })
 	// The transport's own error has the cause of a cancellation, which the SDK's lacks.
-	if errors.Is(err, context.DeadlineExceeded) || errors.Is(failure, context.DeadlineExceeded) {
+	if errors.Is(err, context.DeadlineExceeded) || errors.Is(c.failure, context.DeadlineExceeded) {
 		// The caller's own deadline is reported elsewhere; this must not pass for it.
 		return errors.New("timed out")
 	}
 	message := err.Error()
-	if transport, ok := errors.AsType[*url.Error](failure); ok {
+	if transport, ok := errors.AsType[*url.Error](c.failure); ok {
 		message = transport.Err.Error()
-	} else if api, ok := errors.AsType[smithy.APIError](err); ok && c.Status() != 0 {
-		message = strings.TrimSuffix(fmt.Sprintf("%d %s: %s", c.Status(), api.ErrorCode(), api.ErrorMessage()), ": ")
-	} else if c.Status() >= http.StatusMultipleChoices {
+	} else if api, ok := errors.AsType[smithy.APIError](err); ok && c.status != 0 {
+		message = strings.TrimSuffix(fmt.Sprintf("%d %s: %s", c.status, api.ErrorCode(), api.ErrorMessage()), ": ")
+	} else if c.status >= http.StatusMultipleChoices {
 		message = c.statusLine()
-	} else if undecodable, ok := errors.AsType[*smithy.DeserializationError](err); ok && c.Status() != 0 {
+	} else if undecodable, ok := errors.AsType[*smithy.DeserializationError](err); ok && c.status != 0 {
 		message = fmt.Sprint("the answer is damaged: ", undecodable.Err)
 	}
-	return &shortError{message: text.Escape(message), full: err}
+	return text.Reword(err, "%s", message)
 }
-
-// A shortError keeps the SDK's error for errors.As, and drops its wording.
-type shortError struct {
-	message string
-	full    error
-}
-
-func (e *shortError) Error() string { return e.message }
-
-func (e *shortError) Unwrap() error { return e.full }
 
 // Classify turns the SDK's error into a *retry.Fault, an access-denied error, or
 // some other permanent one.
 func (c *Call) Classify(err error) error {
-	answer, status, code := c.Answer(err), c.Status(), Code(err)
+	answer, status, code := c.Answer(err), c.status, Code(err)
 	failed := fmt.Errorf("%s on %s failed: %w", c.Action, text.Escape(c.Resource), answer)
 	_, throttled := awsretry.DefaultThrottleErrorCodes[code]
 	throttled = throttled || status == http.StatusTooManyRequests || code == "KMS.ThrottlingException"
@@ -113,12 +109,9 @@ func (c *Call) Classify(err error) error {
 
 // skewed recognises DynamoDB's word for a wrong clock, which has no code of its own.
 func skewed(err error) bool {
-	api, ok := errors.AsType[smithy.APIError](err)
-	if !ok || api.ErrorCode() != "InvalidSignatureException" {
-		return false
-	}
-	message := api.ErrorMessage()
-	return strings.HasPrefix(message, "Signature expired") || strings.HasPrefix(message, "Signature not yet current")
+	message := Message(err)
+	return Code(err) == "InvalidSignatureException" &&
+		(strings.HasPrefix(message, "Signature expired") || strings.HasPrefix(message, "Signature not yet current"))
 }
 
 func (c *Call) denied(cause error) error {
@@ -126,21 +119,16 @@ func (c *Call) denied(cause error) error {
 }
 
 func (c *Call) withoutAnswer(err error) error {
-	var (
-		attempted, unsent bool
-		host              string
-	)
-	// A client that does not report its progress may have sent anything.
-	c.note(func() { attempted, unsent, host = c.attempted, c.dialing && c.conn == nil, c.host })
-	answer := c.Answer(err)
-	if !attempted {
+	answer, host := c.Answer(err), c.host
+	if c.method == "" {
 		failed := fmt.Errorf("%s on %s could not be sent: %w", c.Action, text.Escape(c.Resource), answer)
 		if errors.Is(err, context.Canceled) || errors.Is(err, context.DeadlineExceeded) {
 			return &retry.Fault{Effect: retry.NotApplied, Err: failed}
 		}
 		return failed
 	}
-	if !unsent {
+	// A client that does not report its progress may have sent anything.
+	if unsent := c.dialing.Load() && c.conn.Load() == nil; !unsent {
 		failed := fmt.Errorf("no answer from %s to %s on %s: %w", host, c.Action, text.Escape(c.Resource), answer)
 		return &retry.Fault{Effect: retry.Unanswered, Unreachable: true, Err: failed}
 	}

@@ -1,19 +1,6 @@
 package awscall
 
-import (
-	"errors"
-	"regexp"
-
-	"github.com/aws/smithy-go"
-)
-
-// Message returns the service's own sentence about the failure in err, or "".
-func Message(err error) string {
-	if api, ok := errors.AsType[smithy.APIError](err); ok {
-		return api.ErrorMessage()
-	}
-	return ""
-}
+import "regexp"
 
 // kmsRemedies are tried in order on the code and the message that a store passes on from KMS.
 var kmsRemedies = []struct {

@@ -3,7 +3,6 @@ package ddbstore
 import (
 	"context"
 	"errors"
-	"time"
 
 	"github.com/statelock/statelock/internal/protocol"
 )
@@ -12,7 +11,6 @@ const (
 	digestSuffix    = "-md5"
 	digestAttribute = "Digest"
 	ticketAttribute = "StatelockTicket"
-	digestTimeout   = 10 * time.Second
 )
 
 // Digests is the state.Digests of one bucket's states in a Table.
@@ -28,8 +26,6 @@ func (d Digests) id(key string) string { return ID(d.bucket, key) + digestSuffix
 
 // Get implements state.Digests.
 func (d Digests) Get(ctx context.Context, key string) (string, error) {
-	ctx, cancel := context.WithTimeout(ctx, digestTimeout)
-	defer cancel()
 	it, err := d.table.get(ctx, d.id(key))
 	digest, _ := stringOf(it, digestAttribute)
 	return digest, err
@@ -38,29 +34,20 @@ func (d Digests) Get(ctx context.Context, key string) (string, error) {
 // Reserve implements state.Digests. Terraform and OpenTofu take an item without a
 // Digest attribute for no digest.
 func (d Digests) Reserve(ctx context.Context, key, ticket string) error {
-	ctx, cancel := context.WithTimeout(ctx, digestTimeout)
-	defer cancel()
-	return d.table.put(ctx, item{KeyAttribute: str(d.id(key)), ticketAttribute: str(ticket)}, Condition{
-		Expression: "attribute_not_exists(" + digestAttribute + ") AND attribute_not_exists(" + InfoAttribute + ")",
-	})
+	return d.table.put(ctx, item{KeyAttribute: str(d.id(key)), ticketAttribute: str(ticket)},
+		condition("attribute_not_exists("+digestAttribute+") AND attribute_not_exists("+infoAttribute+")", nil))
 }
 
 // Fill implements state.Digests.
 func (d Digests) Fill(ctx context.Context, key, ticket, digest string) error {
-	ctx, cancel := context.WithTimeout(ctx, digestTimeout)
-	defer cancel()
-	return d.table.put(ctx, item{KeyAttribute: str(d.id(key)), digestAttribute: str(digest)}, Condition{
-		Expression: ticketAttribute + " = :ticket OR " + digestAttribute + " = :digest",
-		Values:     item{":ticket": str(ticket), ":digest": str(digest)},
-	})
+	return d.table.put(ctx, item{KeyAttribute: str(d.id(key)), digestAttribute: str(digest)},
+		condition(ticketAttribute+" = :ticket OR "+digestAttribute+" = :digest", item{":ticket": str(ticket), ":digest": str(digest)}))
 }
 
 // Delete implements state.Digests. It spares the lock of a state named KEY-md5,
 // which has the same item.
 func (d Digests) Delete(ctx context.Context, key string) error {
-	ctx, cancel := context.WithTimeout(ctx, digestTimeout)
-	defer cancel()
-	err := d.table.DeleteItem(ctx, d.id(key), Condition{Expression: "attribute_not_exists(" + InfoAttribute + ")"})
+	err := d.table.DeleteItem(ctx, d.id(key), condition("attribute_not_exists("+infoAttribute+")", nil))
 	if errors.Is(err, protocol.ErrRefused) {
 		return nil
 	}

@@ -1,51 +1,42 @@
 package ddbstore
 
 import (
-	"context"
 	"strconv"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb/types"
 
+	"github.com/statelock/statelock/internal/protocol"
 	"github.com/statelock/statelock/internal/record"
 )
 
-// The attributes that tell one lock item from another. Terraform writes only Info.
-const (
-	InfoAttribute   = "Info"
-	NonceAttribute  = "StatelockNonce"
-	SerialAttribute = "StatelockSerial"
-)
+// KeyAttribute is the table's only key, a string.
+const KeyAttribute = "LockID"
 
-// The other attributes of a lock item.
+// The other attributes of a lock's item. Terraform writes only Info.
 const (
+	infoAttribute    = "Info"
+	nonceAttribute   = "StatelockNonce"
+	serialAttribute  = "StatelockSerial"
 	formatAttribute  = "StatelockFormat"
 	leaseAttribute   = "StatelockLeaseMillis"
 	writtenAttribute = "StatelockWritten"
 	sealAttribute    = "StatelockSeal"
 )
 
-// A LockItem is an item that is a lock or a seal.
-type LockItem struct {
-	record.Record
-	// InfoText is the Info attribute as it is stored, if HasInfo.
-	InfoText string
-	HasInfo  bool
-}
+// ID returns the LockID of a state's lock.
+func ID(bucket, key string) string { return bucket + "/" + key }
 
-// GetLock reads the lock with this LockID, consistently. It returns nil if there is none.
-func (t *Table) GetLock(ctx context.Context, id string) (*LockItem, error) {
-	it, err := t.get(ctx, id)
-	return decode(it), err
-}
+type item = map[string]types.AttributeValue
 
-// PutLock stores r under this LockID.
-func (t *Table) PutLock(ctx context.Context, id string, r record.Record, when Condition) error {
-	it, err := encode(id, r)
-	if err != nil {
-		return err
+func str(value string) types.AttributeValue { return &types.AttributeValueMemberS{Value: value} }
+
+// stringOf returns the attribute, if it is a string.
+func stringOf(it item, name string) (string, bool) {
+	if s, ok := it[name].(*types.AttributeValueMemberS); ok {
+		return s.Value, true
 	}
-	return t.put(ctx, it, when)
+	return "", false
 }
 
 func number(n int64) types.AttributeValue {
@@ -59,11 +50,12 @@ func numberOf(it item, name string) (int64, bool) {
 	}
 	n, err := strconv.ParseInt(attribute.Value, 10, 64)
 	if err != nil {
-		return 0, false
+		return 0, false // And not the nearest number in range, which ParseInt returns.
 	}
 	return n, true
 }
 
+// encode returns the item of a lock or a seal.
 func encode(id string, r record.Record) (item, error) {
 	info, err := record.EncodeInfo(r.Info)
 	if err != nil {
@@ -71,8 +63,8 @@ func encode(id string, r record.Record) (item, error) {
 	}
 	x := r.Extension()
 	it := item{
-		KeyAttribute: str(id), InfoAttribute: str(string(info)),
-		formatAttribute: number(x.Format), NonceAttribute: str(x.Nonce), SerialAttribute: number(x.Serial),
+		KeyAttribute: str(id), infoAttribute: str(string(info)),
+		formatAttribute: number(x.Format), nonceAttribute: str(x.Nonce), serialAttribute: number(x.Serial),
 		writtenAttribute: str(x.Written.Format(time.RFC3339Nano)),
 	}
 	if x.LeaseMillis > 0 {
@@ -84,12 +76,14 @@ func encode(id string, r record.Record) (item, error) {
 	return it, nil
 }
 
-func decode(it item) *LockItem {
+// decode returns the zero Object for an empty item.
+func decode(it item) protocol.Object {
 	if len(it) == 0 {
-		return nil
+		return protocol.Object{}
 	}
-	info, hasInfo := stringOf(it, InfoAttribute)
-	return &LockItem{Record: record.DecodeInfo([]byte(info)).Extend(extensionOf(it)), InfoText: info, HasInfo: hasInfo}
+	info, _ := stringOf(it, infoAttribute)
+	r := record.DecodeInfo([]byte(info)).Extend(extensionOf(it))
+	return protocol.Object{Record: r, Revision: revisionOf(r, it)}
 }
 
 func extensionOf(it item) record.Extension {
@@ -97,10 +91,10 @@ func extensionOf(it item) record.Extension {
 		x  record.Extension
 		ok bool
 	)
-	if x.Serial, ok = numberOf(it, SerialAttribute); !ok {
+	if x.Serial, ok = numberOf(it, serialAttribute); !ok {
 		return x
 	}
-	x.Nonce, _ = stringOf(it, NonceAttribute)
+	x.Nonce, _ = stringOf(it, nonceAttribute)
 	x.Format, _ = numberOf(it, formatAttribute)
 	x.LeaseMillis, _ = numberOf(it, leaseAttribute)
 	written, _ := stringOf(it, writtenAttribute)

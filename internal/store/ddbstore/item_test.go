@@ -110,7 +110,7 @@ func TestStoredDigestsDecode(t *testing.T) {
 }
 
 func TestTheLockOfAStateNamedLikeADigestIsALock(t *testing.T) {
-	got := itemOf(item{KeyAttribute: str("states/app-md5"), InfoAttribute: str(`{"ID":"id"}`)})
+	got := itemOf(item{KeyAttribute: str("states/app-md5"), infoAttribute: str(`{"ID":"id"}`)})
 	if got.Path != "states/app-md5" || got.Lock.Info.ID != "id" {
 		t.Errorf("got %+v", got)
 	}
@@ -167,7 +167,8 @@ func TestItemsAreStillWrittenAsStored(t *testing.T) {
 		}
 	}
 	for name, r := range format1() {
-		check(name, table.PutLock(t.Context(), ID("states", "team/app.tfstate"), r, Condition{}))
+		_, err := table.Locks("states").Put(t.Context(), "team/app.tfstate", r, "")
+		check(name, err)
 	}
 	check("format1/ticket", table.Digests("states").Reserve(t.Context(), "team/app.tfstate", sampleTicket))
 	check("format1/digest", table.Digests("states").Fill(t.Context(), "team/app.tfstate", sampleTicket, sampleDigest))
@@ -203,14 +204,18 @@ func FuzzDecodeItem(f *testing.F) {
 		it := w.item()
 		it[KeyAttribute] = str("states/app")
 		found := decode(it)
-		if found == nil || found.Unreadable == (found.Info.ID != "") ||
+		if !found.Exists() || found.Unreadable == (found.Info.ID != "") ||
 			found.Lease != 0 && (found.Lease < lock.MinLease || found.Lease > record.MaxLease || found.Seal) {
 			t.Fatalf("impossible record %+v", found)
 		}
-		serial, _ := numberOf(it, SerialAttribute)
-		nonce, _ := stringOf(it, NonceAttribute)
-		info, hasInfo := stringOf(it, InfoAttribute)
-		if found.InfoText != info || found.HasInfo != hasInfo || found.Nonce != "" && (found.Nonce != nonce || found.Serial != serial) {
+		serial, _ := numberOf(it, serialAttribute)
+		nonce, _ := stringOf(it, nonceAttribute)
+		info, hasInfo := stringOf(it, infoAttribute)
+		foreign := noInfo
+		if hasInfo {
+			foreign = byInfo + " " + info
+		}
+		if found.Nonce == "" && found.Revision != foreign || found.Nonce != "" && (found.Nonce != nonce || found.Serial != serial) {
 			t.Fatalf("%+v does not describe its item", found)
 		}
 	})

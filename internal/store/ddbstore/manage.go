@@ -11,34 +11,9 @@ import (
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb"
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb/types"
-
-	"github.com/statelock/statelock/internal/store/awscall"
 )
 
 // This file has the requests about the table itself, which locks do not need.
-
-// manageTimeout bounds one such request.
-const manageTimeout = 10 * time.Second
-
-// ErrBusy is DynamoDB's refusal to create a table that exists, or to delete one that is changing.
-var ErrBusy = errors.New("another operation on the table is in progress")
-
-// send makes one request, which needs the IAM action, and classifies its failure.
-func send[In, Out any](ctx context.Context, t *Table, action string,
-	operation func(context.Context, *In, ...func(*dynamodb.Options)) (*Out, error), in *In,
-) (*Out, error) {
-	ctx, cancel := context.WithTimeout(ctx, manageTimeout)
-	defer cancel()
-	call := t.request(action)
-	out, err := operation(ctx, in, call.Options)
-	switch awscall.Code(err) {
-	case "ResourceInUseException":
-		return nil, ErrBusy
-	case "ValidationException":
-		return nil, call.Call.Classify(err) // Only a request for an item fails so because of the schema.
-	}
-	return out, call.Classify(err)
-}
 
 // A Status is DynamoDB's word for the state of a table.
 type Status string

@@ -4,21 +4,19 @@ import (
 	"context"
 	"iter"
 	"strings"
-	"time"
 
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb"
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb/types"
 
+	"github.com/statelock/statelock/internal/protocol"
 	"github.com/statelock/statelock/internal/retry"
 )
-
-const pageTimeout = 30 * time.Second
 
 // An Item is a lock or a seal if Lock is set, and otherwise a digest.
 type Item struct {
 	// Path is the BUCKET/KEY of the state.
 	Path   string
-	Lock   *LockItem
+	Lock   *protocol.Object
 	Digest string
 }
 
@@ -32,7 +30,7 @@ func (t *Table) Scan(ctx context.Context, prefix string, scanned func(n int)) it
 			in.ExpressionAttributeValues = item{":prefix": str(prefix)}
 		}
 		for {
-			out, err := retry.Do(ctx, t.retry, func() (*dynamodb.ScanOutput, error) { return t.page(ctx, in) })
+			out, err := retry.Do(ctx, t.retry, func() (*dynamodb.ScanOutput, error) { return send(ctx, t, scanAction, t.client.Scan, in) })
 			if err != nil {
 				yield(Item{}, err)
 				return
@@ -56,25 +54,17 @@ func (t *Table) Scan(ctx context.Context, prefix string, scanned func(n int)) it
 
 // TryScan asks once for a count of one item, which shows that the table may be scanned.
 func (t *Table) TryScan(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, manageTimeout)
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	_, err := t.page(ctx, &dynamodb.ScanInput{TableName: &t.name, Limit: new(int32(1)), Select: types.SelectCount})
+	_, err := send(ctx, t, scanAction, t.client.Scan, &dynamodb.ScanInput{TableName: &t.name, Limit: new(int32(1)), Select: types.SelectCount})
 	return err
-}
-
-func (t *Table) page(ctx context.Context, in *dynamodb.ScanInput) (*dynamodb.ScanOutput, error) {
-	ctx, cancel := context.WithTimeout(ctx, pageTimeout)
-	defer cancel()
-	call := t.request("dynamodb:Scan")
-	out, err := t.client.Scan(ctx, in, call.Options)
-	return out, call.Classify(err)
 }
 
 func itemOf(raw item) Item {
 	id, _ := stringOf(raw, KeyAttribute)
-	if path, ok := strings.CutSuffix(id, digestSuffix); ok && raw[InfoAttribute] == nil {
+	if path, ok := strings.CutSuffix(id, digestSuffix); ok && raw[infoAttribute] == nil {
 		digest, _ := stringOf(raw, digestAttribute)
 		return Item{Path: path, Digest: digest}
 	}
-	return Item{Path: id, Lock: decode(raw)}
+	return Item{Path: id, Lock: new(decode(raw))}
 }

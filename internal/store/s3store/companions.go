@@ -1,11 +1,17 @@
 package s3store
 
 import (
+	"context"
 	"crypto/sha256"
 	"fmt"
+	"io"
 	"regexp"
 	"strings"
 	"time"
+
+	"github.com/statelock/statelock/internal/protocol"
+	"github.com/statelock/statelock/internal/record"
+	"github.com/statelock/statelock/internal/text"
 )
 
 // These turn a state's key into the keys of the objects that statelock keeps beside it.
@@ -49,4 +55,36 @@ func ParseCopyKey(key string) (stateKey string, at time.Time, isCopy bool) {
 func IsCompanion(key string) bool {
 	_, _, isCopy := ParseCopyKey(key)
 	return isCopy || strings.HasSuffix(key, QueueSuffix) || strings.HasSuffix(key, NoteSuffix)
+}
+
+// queues is a bucket as a protocol.QueueStore. A queue is the object KEY.tflock.queue, with
+// the encryption, ACL and tags of the lockfile.
+type queues struct{ bucket *Bucket }
+
+// Queues returns the bucket as a store of queues.
+func (b *Bucket) Queues() protocol.QueueStore { return queues{b} }
+
+// ReadQueue implements protocol.QueueStore.
+func (q queues) ReadQueue(ctx context.Context, key string) (body []byte, etag string, err error) {
+	err = q.bucket.Get(ctx, key+QueueSuffix, func(object Download) (err error) {
+		etag = object.ETag
+		body, err = io.ReadAll(io.LimitReader(object.Body, record.MaxRead+1))
+		return err
+	})
+	return body, etag, err
+}
+
+// PutQueue implements protocol.QueueStore.
+func (q queues) PutQueue(ctx context.Context, key string, body []byte, ifETag string) (string, error) {
+	return q.bucket.Put(ctx, onCondition(key+QueueSuffix, body, q.bucket.LockTags(), ifETag))
+}
+
+// DeleteQueue implements protocol.QueueStore.
+func (q queues) DeleteQueue(ctx context.Context, key, etag string) error {
+	return q.bucket.Delete(ctx, key+QueueSuffix, etag)
+}
+
+// QueueURL implements protocol.QueueStore.
+func (q queues) QueueURL(key string) string {
+	return text.Escape(q.bucket.url(key + QueueSuffix))
 }

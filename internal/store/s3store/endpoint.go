@@ -2,13 +2,35 @@ package s3store
 
 import (
 	"context"
+	"crypto/tls"
 	"fmt"
+	"net/http"
 	"net/url"
+	"regexp"
 	"slices"
+	"strings"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/s3"
 )
+
+// awsHost matches S3's own hosts, and not others in AWS's domain, such as a load
+// balancer in front of MinIO.
+var awsHost = regexp.MustCompile(`(^|\.)s3(-fips|-accesspoint(-fips)?|-accelerate|-external-1|express-[a-z0-9-]+|-[a-z]{2}(-[a-z]+)+-\d+)?` +
+	`(\.dualstack)?(\.[a-z]{2,4}(-[a-z]+)+-\d+)?(\.vpce)?\.amazonaws\.(com|com\.cn|eu)$`)
+
+// IsAWS reports whether endpoint is one of AWS's own for S3.
+func IsAWS(endpoint *url.URL) bool { return awsHost.MatchString(strings.ToLower(endpoint.Hostname())) }
+
+func reachesAWS(o s3.Options, bucket string) bool {
+	if o.EndpointResolver != nil { //nolint:staticcheck // A caller's client may still have one, and it wins.
+		return false
+	}
+	endpoint, err := o.EndpointResolverV2.ResolveEndpoint(context.Background(), s3.EndpointParameters{
+		Bucket: &bucket, Region: &o.Region, Endpoint: o.BaseEndpoint, ForcePathStyle: &o.UsePathStyle,
+	}.WithDefaults())
+	return err == nil && IsAWS(&endpoint.URI)
+}
 
 // Addresses returns the schemes and hosts at which any client with these settings may
 // reach the bucket. In a host, "*" stands for any text.
@@ -41,3 +63,13 @@ func (b *Bucket) HasCustomEndpoint() bool { return b.client.Options().BaseEndpoi
 
 // CustomEndpoint returns the URL that was set for the bucket, or "".
 func (b *Bucket) CustomEndpoint() string { return aws.ToString(b.client.Options().BaseEndpoint) }
+
+// TLSConfig returns how the bucket's certificate is checked, or nil if the HTTP client does not show that.
+func (b *Bucket) TLSConfig() *tls.Config {
+	if client, ok := b.client.Options().HTTPClient.(*http.Client); ok {
+		if transport, ok := client.Transport.(*http.Transport); ok {
+			return transport.TLSClientConfig
+		}
+	}
+	return nil
+}

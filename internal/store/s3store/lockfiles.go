@@ -9,6 +9,9 @@ import (
 	"github.com/statelock/statelock/lock"
 )
 
+// LockSuffix turns a state's key into its lockfile's.
+const LockSuffix = ".tflock"
+
 // lockfiles is a bucket as a protocol.Store. A record is the object KEY.tflock, and
 // its revision is the object's ETag.
 type lockfiles struct{ bucket *Bucket }
@@ -46,15 +49,6 @@ func (l lockfiles) Put(ctx context.Context, key string, r record.Record, ifETag 
 		return "", err
 	}
 	return l.bucket.Put(ctx, onCondition(key+LockSuffix, body, l.bucket.LockTags(), ifETag))
-}
-
-// onCondition returns a swap on ifETag or, if that is empty, a create.
-func onCondition(key string, body []byte, tags map[string]string, ifETag string) Upload {
-	upload := Upload{Key: key, Data: body, Tags: tags, IfMatch: ifETag}
-	if ifETag == "" {
-		upload.IfNoneMatch = "*"
-	}
-	return upload
 }
 
 // Delete implements protocol.Store, by If-Match on a store that takes it.

@@ -4,7 +4,6 @@ import (
 	"context"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/s3"
@@ -15,23 +14,6 @@ import (
 
 // This file has the requests that locks and states do not need: those that create and
 // examine a bucket. The store's own code for a failure stays within reach of awscall.Code.
-
-// manageTimeout bounds one such request.
-const manageTimeout = 10 * time.Second
-
-// send makes one request, which needs the IAM action on key, and classifies its failure.
-func send[In, Out any](ctx context.Context, b *Bucket, action, key string,
-	operation func(context.Context, *In, ...func(*s3.Options)) (*Out, error), in *In,
-) (*Out, error) {
-	ctx, cancel := context.WithTimeout(ctx, manageTimeout)
-	defer cancel()
-	call := b.request(action, key)
-	out, err := operation(ctx, in, call.Options)
-	if err != nil {
-		return nil, call.Classify(err)
-	}
-	return out, nil
-}
 
 // unnamedRegions are those that CreateBucket must not be told.
 var unnamedRegions = []string{"us-east-1", "aws-global", "auto"}

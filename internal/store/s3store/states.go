@@ -65,7 +65,11 @@ func (s States) ETag(ctx context.Context, key string) (string, error) {
 func (s States) Checksum(ctx context.Context, key string) (etag, md5 string, err error) {
 	ctx, cancel := context.WithTimeout(ctx, stallTimeout)
 	defer cancel()
-	return s.bucket.checksum(ctx, key)
+	// Ask without the customer's key first, since a bucket may also have states that are not under it.
+	if etag, md5, err = s.bucket.head(ctx, key, customerKey{}); errors.Is(err, errNoReason) {
+		etag, err = s.bucket.etag(ctx, key)
+	}
+	return etag, md5, err
 }
 
 // Pages is [Bucket.Pages].
@@ -75,10 +79,7 @@ func (s States) Pages(ctx context.Context, prefix string) iter.Seq2[[]Summary, e
 
 // Put implements state.Objects.
 func (s States) Put(ctx context.Context, key string, data []byte, ifETag string) (string, error) {
-	if ifETag == "" {
-		return s.put(ctx, Upload{Key: key, Data: data, IfNoneMatch: "*"})
-	}
-	return s.put(ctx, Upload{Key: key, Data: data, IfMatch: ifETag})
+	return s.put(ctx, onCondition(key, data, nil, ifETag))
 }
 
 // Overwrite implements state.Objects.

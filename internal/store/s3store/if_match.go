@@ -4,8 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
 	"strings"
 	"sync/atomic"
+
+	"github.com/aws/aws-sdk-go-v2/service/s3"
 
 	"github.com/statelock/statelock/internal/protocol"
 	"github.com/statelock/statelock/internal/retry"
@@ -69,8 +72,8 @@ func (b *Bucket) stillHasETag(ctx context.Context, key, etag string) error {
 
 // swap is an upload on condition of an ETag. It returns the new one.
 func (b *Bucket) swap(ctx context.Context, u Upload) (etag string, err error) {
-	err = b.onETag(ctx, u.Key, u.IfMatch, &b.quirks.bareOnPut, func(ifMatch string) (err error) {
-		u.IfMatch = ifMatch
+	err = b.onETag(ctx, u.Key, u.ifMatch, &b.quirks.bareOnPut, func(ifMatch string) (err error) {
+		u.ifMatch = ifMatch
 		etag, err = b.putChecked(ctx, u)
 		return err
 	})
@@ -120,4 +123,23 @@ func (b *Bucket) Delete(ctx context.Context, key, etag string) error {
 	}
 	// The caller reads again before it repeats the delete, now without the condition.
 	return &retry.Fault{Effect: retry.NotApplied, Err: fmt.Errorf("%s was not deleted: the store %s", text.Escape(b.url(key)), quirk)}
+}
+
+// deleteOnce sends one request, with no condition if ifMatch is nil. It never names a
+// version: removing one would bring back the version before it.
+func (b *Bucket) deleteOnce(ctx context.Context, key string, ifMatch *string) error {
+	call := b.request("s3:DeleteObject", key)
+	if ifMatch != nil {
+		call.AlsoNeeds = "s3:GetObject"
+	}
+	_, err := b.client.DeleteObject(ctx, &s3.DeleteObjectInput{Bucket: &b.opts.Bucket, Key: &key, IfMatch: ifMatch}, call.Options)
+	switch {
+	case err == nil:
+		return nil
+	case missing(err):
+		return protocol.ErrRefused
+	case call.Status() == http.StatusNotImplemented && ifMatch != nil:
+		return errNoConditionalDelete
+	}
+	return call.Classify(err)
 }

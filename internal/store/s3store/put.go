@@ -9,8 +9,10 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"net/url"
+	"regexp"
+	"slices"
 	"strings"
-	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/s3"
@@ -27,18 +29,19 @@ type Upload struct {
 	Key  string
 	Data []byte
 	Tags map[string]string
-	// IfNoneMatch is "*" to demand that there be no object.
-	IfNoneMatch string
-	// IfMatch is the ETag that the object must have.
-	IfMatch string
-
+	// create demands that there be no object, and ifMatch that it have this ETag.
+	create  bool
+	ifMatch string
 	// encryption applies unless the bucket's options set one.
 	encryption encryption
 	// moving, unless nil, is called each time that a part of Data is sent.
 	moving func()
 }
 
-func (u Upload) conditional() bool { return u.IfNoneMatch != "" || u.IfMatch != "" }
+// onCondition returns a swap on ifETag or, if that is empty, a create.
+func onCondition(key string, data []byte, tags map[string]string, ifETag string) Upload {
+	return Upload{Key: key, Data: data, Tags: tags, create: ifETag == "", ifMatch: ifETag}
+}
 
 func (u Upload) body() io.ReadSeeker {
 	body := bytes.NewReader(u.Data)
@@ -54,7 +57,7 @@ func (u Upload) body() io.ReadSeeker {
 // Put stores an object with the bucket's encryption and ACL, and returns its ETag.
 // A false condition gives protocol.ErrRefused.
 func (b *Bucket) Put(ctx context.Context, u Upload) (string, error) {
-	if u.IfMatch != "" {
+	if u.ifMatch != "" {
 		return b.swap(ctx, u)
 	}
 	return b.putChecked(ctx, u)
@@ -77,7 +80,7 @@ func (b *Bucket) putOnce(ctx context.Context, u Upload, headers integrity) (stri
 	failure, status := call.Classify(err), call.Status()
 	switch {
 	case retry.Transient(failure) || errors.Is(failure, lock.ErrAccessDenied) || call.explain(err) != nil:
-	case status == http.StatusNotImplemented && u.conditional():
+	case status == http.StatusNotImplemented && (u.create || u.ifMatch != ""):
 		failure = headerRefusal{fmt.Errorf("%w: it does not implement conditional writes, or one of the encryption, ACL, tag and checksum settings: %w",
 			lock.ErrUnsafeStore, failure)}
 	case status == http.StatusNotImplemented || status == http.StatusBadRequest && mayRefuseHeaders(awscall.Code(err), awscall.Message(err)):
@@ -100,11 +103,11 @@ func (b *Bucket) putInput(u Upload, headers integrity) (in *s3.PutObjectInput, a
 		sum := sha256.Sum256(u.Data)
 		in.ChecksumSHA256 = inBase64(sum[:])
 	}
-	if u.IfNoneMatch != "" {
-		in.IfNoneMatch = &u.IfNoneMatch
+	if u.create {
+		in.IfNoneMatch = new("*")
 	}
-	if u.IfMatch != "" {
-		in.IfMatch = &u.IfMatch
+	if u.ifMatch != "" {
+		in.IfMatch = &u.ifMatch
 		alsoNeeds = append(alsoNeeds, "s3:GetObject")
 	}
 	switch {
@@ -127,80 +130,72 @@ func (b *Bucket) putInput(u Upload, headers integrity) (in *s3.PutObjectInput, a
 	return in, alsoNeeds
 }
 
-func (b *Bucket) readRequest(key string) *request {
-	call := b.request("s3:GetObject", key)
-	call.AlsoNeeds = "s3:ListBucket, without which a missing object reads as denied"
-	switch {
-	case b.opts.KMSKeyID != "":
-		call.AlsoNeeds = "kms:Decrypt or " + call.AlsoNeeds
-	case b.opts.CustomerKey != "":
-		call.AlsoNeeds = "the right sse_customer_key or " + call.AlsoNeeds
+// An integrity is the set of headers by which a store checks an upload's body. A bucket
+// with Object Lock demands at least one.
+type integrity int32
+
+const (
+	withMD5 integrity = 1 << iota
+	withSHA256
+	withBoth = withMD5 | withSHA256
+)
+
+func (o Options) firstIntegrity() integrity {
+	headers := withBoth
+	if o.SkipChecksum {
+		headers &^= withSHA256
 	}
-	return call
+	if isDirectoryBucket(o.Bucket) {
+		headers &^= withMD5
+	}
+	return headers
 }
 
-func (c *request) getObject(ctx context.Context, key string, ssec customerKey) (*s3.GetObjectOutput, error) {
-	return c.bucket.client.GetObject(ctx, &s3.GetObjectInput{
-		Bucket: &c.bucket.opts.Bucket, Key: &key, VersionId: c.versionID,
-		SSECustomerAlgorithm: ssec.algorithm, SSECustomerKey: ssec.key, SSECustomerKeyMD5: ssec.md5,
-	}, c.Options)
+func (b *Bucket) integrity() integrity { return integrity(b.quirks.integrity.Load()) }
+
+// A headerRefusal is a failed upload that might succeed with other integrity headers.
+type headerRefusal struct{ error }
+
+func (r headerRefusal) Unwrap() error { return r.error }
+
+// Stores agree on no code for an integrity header that they do not take.
+var (
+	vagueCodes     = []string{"InvalidRequest", "InvalidArgument", "BadRequest", "NotImplemented"}
+	namesIntegrity = regexp.MustCompile(`(?i)checksum|md5|digest|sha-?256`)
+)
+
+func mayRefuseHeaders(code, message string) bool {
+	// BadDigest says that the header was understood, and the body damaged.
+	return slices.Contains(vagueCodes, code) || code != "BadDigest" && namesIntegrity.MatchString(code+message)
 }
 
-// A Download is an object that is being read.
-type Download struct {
-	Body io.Reader
-	ETag string
-	Size int64
-	// Modified and ReadAt are by the store's clock, and zero if it did not send them.
-	Modified, ReadAt time.Time
-
-	encryption encryption
-	tagCount   int32
-	versionID  string
+// putChecked uploads with both integrity headers, or with the one that the store takes.
+// It never drops the last one.
+func (b *Bucket) putChecked(ctx context.Context, u Upload) (string, error) {
+	headers := b.integrity()
+	etag, first := b.putOnce(ctx, u, headers)
+	if _, refused := errors.AsType[headerRefusal](first); !refused || headers != withBoth || b.onAWS {
+		return etag, first
+	}
+	for _, headers := range []integrity{withMD5, withSHA256} {
+		etag, err := b.putOnce(ctx, u, headers)
+		if err == nil {
+			b.quirks.integrity.Store(int32(headers))
+		}
+		if _, refused := errors.AsType[headerRefusal](err); !refused {
+			return etag, err
+		}
+	}
+	return "", first
 }
 
-// Get passes the object to consume, unless there is none. A failure of consume
-// counts as one of the connection.
-func (b *Bucket) Get(ctx context.Context, key string, consume func(Download) error) error {
-	return b.readRequest(key).get(ctx, key, consume)
-}
-
-func (c *request) get(ctx context.Context, key string, consume func(Download) error) error {
-	out, err := c.getObject(ctx, key, c.bucket.customerKey)
-	switch {
-	case missing(err) || awscall.Code(err) == "NoSuchVersion":
+func encodeTags(tags map[string]string) *string {
+	if len(tags) == 0 {
 		return nil
-	case err != nil:
-		return c.readFailure(ctx, key, err)
 	}
-	defer out.Body.Close()
-	if aws.ToString(out.ETag) == "" || c.WebPage() {
-		return c.WrongServer()
+	query := url.Values{}
+	for name, value := range tags {
+		query.Set(name, value)
 	}
-	object := Download{Body: out.Body, ETag: *out.ETag, Size: aws.ToInt64(out.ContentLength), Modified: aws.ToTime(out.LastModified)}
-	object.encryption, object.tagCount, object.versionID = c.bucket.encryptionOf(out), aws.ToInt32(out.TagCount), aws.ToString(out.VersionId)
-	object.ReadAt, _ = http.ParseTime(c.Header("Date"))
-	if err := consume(object); err != nil {
-		return c.Classify(err)
-	}
-	return nil
-}
-
-// deleteOnce sends one request, with no condition if ifMatch is nil. It never names a
-// version: removing one would bring back the version before it.
-func (b *Bucket) deleteOnce(ctx context.Context, key string, ifMatch *string) error {
-	call := b.request("s3:DeleteObject", key)
-	if ifMatch != nil {
-		call.AlsoNeeds = "s3:GetObject"
-	}
-	_, err := b.client.DeleteObject(ctx, &s3.DeleteObjectInput{Bucket: &b.opts.Bucket, Key: &key, IfMatch: ifMatch}, call.Options)
-	switch {
-	case err == nil:
-		return nil
-	case missing(err):
-		return protocol.ErrRefused
-	case call.Status() == http.StatusNotImplemented && ifMatch != nil:
-		return errNoConditionalDelete
-	}
-	return call.Classify(err)
+	return new(strings.ReplaceAll(query.Encode(), "+", "%20"))
 }

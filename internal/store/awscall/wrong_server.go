@@ -24,9 +24,7 @@ func (c *Call) WebPage() bool {
 
 // misdirected reports whether a failed request has reached some other kind of server.
 func (c *Call) misdirected() bool {
-	var method string
-	c.note(func() { method = c.method })
-	switch status := c.Status(); {
+	switch method, status := c.method, c.status; {
 	case c.FromService() || method == http.MethodHead:
 		return false
 	case status < http.StatusMultipleChoices:
@@ -38,17 +36,15 @@ func (c *Call) misdirected() bool {
 
 // WrongServer returns the error for an answer that the service would not give.
 func (c *Call) WrongServer() error {
-	var host string
-	c.note(func() { host = c.host })
 	answer := c.statusLine()
 	if to, err := url.Parse(c.Header("Location")); err == nil && to.Host != "" {
 		answer += ", to " + to.Scheme + "://" + to.Host
 	} else if contentType, _, _ := strings.Cut(c.Header("Content-Type"), ";"); contentType != "" {
 		answer += ", " + contentType
 	}
-	return fmt.Errorf("%s does not seem to be %s (its answer to %s: %s); check the endpoint", host, c.Service, c.Action, text.Escape(answer))
+	return fmt.Errorf("%s does not seem to be %s (its answer to %s: %s); check the endpoint", c.host, c.Service, c.Action, text.Escape(answer))
 }
 
 func (c *Call) statusLine() string {
-	return strings.TrimSpace(fmt.Sprint(c.Status(), " ", http.StatusText(c.Status())))
+	return strings.TrimSpace(fmt.Sprint(c.status, " ", http.StatusText(c.status)))
 }

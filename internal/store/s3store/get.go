@@ -3,15 +3,77 @@ package s3store
 import (
 	"context"
 	"errors"
+	"io"
 	"net/http"
 	"regexp"
+	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/s3"
 	"github.com/aws/aws-sdk-go-v2/service/s3/types"
 
 	"github.com/statelock/statelock/internal/state"
+	"github.com/statelock/statelock/internal/store/awscall"
 )
+
+// A Download is an object that is being read.
+type Download struct {
+	Body io.Reader
+	ETag string
+	Size int64
+	// Modified and ReadAt are by the store's clock, and zero if it did not send them.
+	Modified, ReadAt time.Time
+
+	encryption encryption
+	tagCount   int32
+	versionID  string
+}
+
+// Get passes the object to consume, unless there is none. A failure of consume
+// counts as one of the connection.
+func (b *Bucket) Get(ctx context.Context, key string, consume func(Download) error) error {
+	return b.readRequest(key).get(ctx, key, consume)
+}
+
+func (b *Bucket) readRequest(key string) *request {
+	call := b.request("s3:GetObject", key)
+	call.AlsoNeeds = "s3:ListBucket, without which a missing object reads as denied"
+	switch {
+	case b.opts.KMSKeyID != "":
+		call.AlsoNeeds = "kms:Decrypt or " + call.AlsoNeeds
+	case b.opts.CustomerKey != "":
+		call.AlsoNeeds = "the right sse_customer_key or " + call.AlsoNeeds
+	}
+	return call
+}
+
+func (c *request) get(ctx context.Context, key string, consume func(Download) error) error {
+	out, err := c.getObject(ctx, key, c.bucket.customerKey)
+	switch {
+	case missing(err) || awscall.Code(err) == "NoSuchVersion":
+		return nil
+	case err != nil:
+		return c.readFailure(ctx, key, err)
+	}
+	defer out.Body.Close()
+	if aws.ToString(out.ETag) == "" || c.WebPage() {
+		return c.WrongServer()
+	}
+	object := Download{Body: out.Body, ETag: *out.ETag, Size: aws.ToInt64(out.ContentLength), Modified: aws.ToTime(out.LastModified)}
+	object.encryption, object.tagCount, object.versionID = c.bucket.encryptionOf(out), aws.ToInt32(out.TagCount), aws.ToString(out.VersionId)
+	object.ReadAt, _ = http.ParseTime(c.Header("Date"))
+	if err := consume(object); err != nil {
+		return c.Classify(err)
+	}
+	return nil
+}
+
+func (c *request) getObject(ctx context.Context, key string, ssec customerKey) (*s3.GetObjectOutput, error) {
+	return c.bucket.client.GetObject(ctx, &s3.GetObjectInput{
+		Bucket: &c.bucket.opts.Bucket, Key: &key, VersionId: c.versionID,
+		SSECustomerAlgorithm: ssec.algorithm, SSECustomerKey: ssec.key, SSECustomerKeyMD5: ssec.md5,
+	}, c.Options)
+}
 
 // errNoReason is a failed HeadObject that could be a gateway's 404, or a matter of
 // encryption keys. Its answer has no body to tell which.
@@ -61,13 +123,4 @@ func (b *Bucket) etag(ctx context.Context, key string) (string, error) {
 		err = b.Get(ctx, key, func(object Download) error { etag = object.ETag; return nil })
 	}
 	return etag, err
-}
-
-// checksum asks without the customer's key first, since a bucket may also have states
-// that are not under it.
-func (b *Bucket) checksum(ctx context.Context, key string) (etag, md5 string, err error) {
-	if etag, md5, err = b.head(ctx, key, customerKey{}); errors.Is(err, errNoReason) {
-		etag, err = b.etag(ctx, key)
-	}
-	return etag, md5, err
 }

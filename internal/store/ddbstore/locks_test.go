@@ -17,15 +17,19 @@ func FuzzARevisionGivesAConditionThatItsItemMeets(f *testing.F) {
 	f.Add("", int64(0), "", true)
 	f.Add("", int64(0), "", false)
 	f.Fuzz(func(t *testing.T, nonce string, serial int64, info string, hasInfo bool) {
-		found := objectOf(LockItem{Record: record.Record{Nonce: nonce, Serial: serial}, InfoText: info, HasInfo: hasInfo})
+		it := item{}
+		if hasInfo {
+			it[infoAttribute] = str(info)
+		}
+		revision := revisionOf(record.Record{Nonce: nonce, Serial: serial}, it)
 		want := item{":string": str("S")}
 		if nonce != "" {
 			want = item{":nonce": str(nonce), ":serial": &types.AttributeValueMemberN{Value: strconv.FormatInt(serial, 10)}}
 		} else if hasInfo {
 			want = item{":info": str(info)}
 		}
-		if when, err := conditionOf(found.Revision); err != nil || !found.Exists() || !reflect.DeepEqual(when.Values, want) {
-			t.Fatalf("the revision %q does not describe its item: %v", found.Revision, err)
+		if when, err := conditionOf(revision); err != nil || revision == "" || !reflect.DeepEqual(when.values, want) {
+			t.Fatalf("the revision %q does not describe its item: %v", revision, err)
 		}
 	})
 }
