@@ -1,6 +1,11 @@
 // Package backend reads and writes Terraform state in S3 under the locks that
 // Terraform and OpenTofu take, and keeps the digest that they expect.
 //
+// Start with [Open], which takes the arguments of a backend "s3" block as a [Config].
+// [Backend.Lock] then gives a [State], to read, write and unlock. The packages below this one
+// find a directory's Config (tfconfig), run Terraform under your lock (fence), give tests a
+// Backend in memory (backendtest), and lock without reading states (s3lock, ddblock and migrate).
+//
 // A write never replaces state that its writer has not read, even one made by a
 // client that ignored the lock. The reverse does not hold: Terraform's own writes
 // are unconditional.
@@ -10,6 +15,7 @@ import (
 	"context"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/statelock/statelock/backend/ddblock"
 	"github.com/statelock/statelock/backend/migrate"
@@ -50,8 +56,8 @@ func (b *Backend) inner() *engine.Backend { return handle.Unwrap(&b.backendCore)
 // errNoKey is for a call that names a workspace, on a Backend that has no state.
 var errNoKey = refuse(true, "this Backend is a whole bucket's; choose a state with WithKey")
 
-// Close frees the idle connections that Open's own HTTP client keeps, after giving
-// [Config.Observer] up to 5 s to catch up. It releases no lock. On a Backend from WithKey it does nothing.
+// Close gives [Config.Observer] up to 5 s to catch up, and frees idle connections. It releases
+// no lock. On a Backend from [Backend.WithKey] it does nothing.
 func (b *Backend) Close() { b.inner().Close() }
 
 // StateKey returns the key of a workspace's state, which is what [Backend.Locker] takes.
@@ -91,11 +97,12 @@ func (b *Backend) Read(ctx context.Context, workspace string) ([]byte, error) {
 	return nilIfEmpty(b.inner().States().Read(ctx, key))
 }
 
-// Lock takes the lock on a workspace's state, as [lock.Locker] does. A workspace
-// comes to exist with [State.Write], and ends with [State.Delete].
+// Lock takes the lock on a workspace's state. It waits and fails as [lock.Locker.Lock] does.
+// A workspace comes to exist with [State.Write], and ends with [State.Delete].
 //
 // If Lock takes over from an apply that died under lockctl, it raises the state's serial as
-// lockctl would, so that the plans from before that apply are stale.
+// lockctl would, so that the plans from before that apply are stale. If it cannot, as for an
+// encrypted state, it logs a warning and still returns the State.
 func (b *Backend) Lock(ctx context.Context, workspace string, req lock.Request) (*State, error) {
 	return b.hold(ctx, workspace, func(key string) (*protocol.Hold, error) { return b.inner().Locker().LockToWrite(ctx, key, req) })
 }
@@ -109,7 +116,7 @@ func (b *Backend) Lock(ctx context.Context, workspace string, req lock.Request) 
 //
 // It fails with [lock.ErrLost] if that lock is not there, in both stores where there are two,
 // or if another Resume got in first. After any other error the lock is still in place, and
-// Resume may be called again.
+// Resume may be called again. A lease on a lock of "lockctl lock --for" gives [lock.ErrInvalid].
 //
 // As after Lock, call Read before Write.
 func (b *Backend) Resume(ctx context.Context, workspace string, req lock.Request) (*State, error) {
@@ -153,4 +160,27 @@ func (b *Backend) Workspaces(ctx context.Context) ([]string, error) {
 	}
 	slices.Sort(names[1:])
 	return names, nil
+}
+
+// A Waiter is a call that waits for a lock with [lock.Request.Queue] set.
+type Waiter struct {
+	// ID, Who and Operation are those that its lock will have, cut to 200 bytes each.
+	ID, Who, Operation string
+	// Since is when it joined the queue, by its own clock.
+	Since time.Time
+}
+
+// Waiters returns the queue for a workspace's lock, first in line first, without the holder.
+// It never writes. A waiter that was killed stays in it until those behind remove it.
+func (b *Backend) Waiters(ctx context.Context, workspace string) ([]Waiter, error) {
+	key, err := b.StateKey(workspace)
+	if err != nil {
+		return nil, err
+	}
+	queue, err := b.inner().Locker().Waiters(ctx, key)
+	var waiters []Waiter
+	for _, w := range queue {
+		waiters = append(waiters, Waiter{ID: w.ID, Who: w.Who, Operation: w.Operation, Since: w.Since})
+	}
+	return waiters, err
 }

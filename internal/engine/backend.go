@@ -3,11 +3,13 @@
 package engine
 
 import (
+	"context"
 	"log/slog"
 	"time"
 
 	"github.com/statelock/statelock/internal/engine/locker"
 	"github.com/statelock/statelock/internal/protocol"
+	"github.com/statelock/statelock/internal/record"
 	"github.com/statelock/statelock/internal/retry"
 	"github.com/statelock/statelock/internal/state"
 	"github.com/statelock/statelock/internal/store/ddbstore"
@@ -94,6 +96,11 @@ func (b *Backend) Retry() retry.Policy { return b.states.Retry }
 
 // Locker returns the Locker of the configured mode.
 func (b *Backend) Locker() *protocol.Locker { return b.locker }
+
+// Waiters returns the queue for the lock on key.
+func (b *Backend) Waiters(ctx context.Context, key string) ([]record.Waiter, error) {
+	return b.locker.Waiters(ctx, key)
+}
 
 // Halves returns the Locker on each store alone. items is nil without a table.
 func (b *Backend) Halves() (lockfiles, items *locker.Locker) { return b.lockfiles, b.items }

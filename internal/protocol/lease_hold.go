@@ -13,22 +13,25 @@ import (
 type lease struct {
 	hold   *Hold
 	length time.Duration
-	status sharedStatus
 	// offset shifts this lease's renewals against those of the Locker's other leases.
 	offset     time.Duration
 	goroutines sync.WaitGroup
 	// round is used only by the goroutine that renews.
 	round round
+
+	mu      sync.Mutex
+	latest  leaseStatus
+	outdate context.CancelFunc
 }
 
 // startLease has the records renewed until the hold ends.
 func (h *Hold) startLease(length time.Duration) {
 	l := &lease{hold: h, length: length, offset: h.locker.clock.Between(0, length/3)}
 	h.lease = l
-	l.status.update(h.ctx, l.countFromOldest)
-	h.locker.schedule.leases.Add(1)
+	l.update(l.countFromOldest)
+	h.locker.slots.leases.Add(1)
 	l.goroutines.Go(func() {
-		defer h.locker.schedule.leases.Add(-1)
+		defer h.locker.slots.leases.Add(-1)
 		l.keepRenewing()
 	})
 }
@@ -60,17 +63,17 @@ func (l *lease) checkDeadline() {
 		return
 	}
 	reason := "its lease of " + l.length.String() + " was not renewed in time"
-	if failure := l.status.get().failure; failure != nil {
+	if failure := l.status().failure; failure != nil {
 		reason += ": " + failure.Error()
 	}
-	l.hold.end(lostError(l.hold.locker.url(l.hold.key), reason))
+	l.hold.end(l.hold.locker.lostError(l.hold.key, reason))
 }
 
 func (h *Hold) leaseStatus() leaseStatus {
 	if h.lease == nil {
 		return leaseStatus{outdated: h.ctx}
 	}
-	return h.lease.status.get()
+	return h.lease.status()
 }
 
 // A leaseStatus is what the renewer and the users of a hold tell each other.
@@ -90,26 +93,19 @@ type leaseStatus struct {
 // suspended reports whether no record can expire.
 func (s leaseStatus) suspended() bool { return s.suspend && !s.changing }
 
-// A sharedStatus is the latest leaseStatus. It is safe for concurrent use.
-type sharedStatus struct {
-	mu      sync.Mutex
-	latest  leaseStatus
-	outdate context.CancelFunc
+func (l *lease) status() leaseStatus {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.latest
 }
 
-func (s *sharedStatus) get() leaseStatus {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.latest
-}
-
-// update changes the status, and wakes whoever waits for that. held is the hold's context.
-func (s *sharedStatus) update(held context.Context, change func(*leaseStatus)) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	change(&s.latest)
-	if s.outdate != nil {
-		s.outdate()
+// update changes the status, and wakes whoever waits for that.
+func (l *lease) update(change func(*leaseStatus)) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	change(&l.latest)
+	if l.outdate != nil {
+		l.outdate()
 	}
-	s.latest.outdated, s.outdate = context.WithCancel(held)
+	l.latest.outdated, l.outdate = context.WithCancel(l.hold.ctx)
 }

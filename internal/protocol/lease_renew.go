@@ -23,7 +23,7 @@ type round struct {
 func (l *lease) renew() bool {
 	h := l.hold
 	began := h.locker.clock.Now()
-	suspend := l.status.get().suspend
+	suspend := l.status().suspend
 	err := l.renewRecords(suspend)
 	switch {
 	case errors.Is(err, lock.ErrLost):
@@ -34,7 +34,7 @@ func (l *lease) renew() bool {
 		if h.TimeLeft() <= 0 {
 			h.locker.log.InfoContext(h.ctx, "renewed a lease that had lapsed", "state", h.locker.url(h.key))
 		}
-		l.status.update(h.ctx, func(s *leaseStatus) {
+		l.update(func(s *leaseStatus) {
 			s.failure, s.refused, s.changing = nil, false, s.suspend != suspend
 			l.countFromOldest(s)
 		})
@@ -43,11 +43,11 @@ func (l *lease) renew() bool {
 		}
 	default:
 		// Keep trying even after a refusal, since credentials and policies can be mended.
-		previous, lapsed := l.status.get().failure, h.TimeLeft() <= 0
+		previous, lapsed := l.status().failure, h.TimeLeft() <= 0
 		if previous == nil {
 			h.locker.log.WarnContext(h.ctx, "could not renew the lease; retrying", "state", h.locker.url(h.key), "error", err)
 		}
-		l.status.update(h.ctx, func(s *leaseStatus) {
+		l.update(func(s *leaseStatus) {
 			s.failure, s.refused = err, retry.Lasting(previous, err)
 			// A write that was found to have landed extends a lease, but does not revive one.
 			if !lapsed {
@@ -142,7 +142,7 @@ func (c *claim) explainRefusal(ctx context.Context) error {
 		return err
 	default:
 		c.revision = ""
-		return lostError(c.url(c.key), "its record in "+string(c.store.Kind)+" was removed or replaced")
+		return c.lostError(c.key, "its record in "+string(c.store.Kind)+" was removed or replaced")
 	}
 }
 

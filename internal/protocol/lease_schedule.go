@@ -3,31 +3,17 @@ package protocol
 import (
 	"context"
 	"math"
-	"sync/atomic"
 	"time"
-
-	"github.com/statelock/statelock/internal/retry"
 )
 
 // watchInterval is the longest that a holder sleeps without looking at its clocks.
 // Timers stand still during a suspend, so this is how soon it notices one.
 const watchInterval = time.Second
 
-// A renewalSchedule is what the leases of one Locker share. It has no goroutine of
-// its own, so nothing of it outlives the last hold.
-type renewalSchedule struct {
-	leases atomic.Int64
-	slots  renewalSlots
-}
-
-func newRenewalSchedule(clock retry.Clock) *renewalSchedule {
-	return &renewalSchedule{slots: renewalSlots{clock: clock}}
-}
-
 // keepRenewing renews the lease whenever that is due, until the hold ends.
 func (l *lease) keepRenewing() {
 	for l.hold.Err() == nil {
-		if status := l.status.get(); status.suspended() {
+		if status := l.status(); status.suspended() {
 			<-status.outdated.Done()
 		} else if early := l.untilRenewal(); early > 0 {
 			_ = l.hold.locker.clock.Sleep(status.outdated, min(early, watchInterval)) // The loop's condition sees the end.
@@ -45,7 +31,7 @@ func (l *lease) keepRenewing() {
 // own. That only ever brings a renewal forward.
 func (l *lease) untilRenewal() time.Duration {
 	h := l.hold
-	status := l.status.get()
+	status := l.status()
 	switch {
 	case status.changing:
 		return 0
@@ -53,7 +39,7 @@ func (l *lease) untilRenewal() time.Duration {
 		return math.MaxInt64
 	}
 	sent, interval := status.renewed, l.length/3
-	if h.locker.schedule.leases.Load() > maxRenewals {
+	if h.locker.slots.leases.Load() > maxRenewals {
 		interval -= (sent.Mono + l.offset) % interval
 	}
 	return interval - h.locker.clock.Now().AtMostSince(sent)
@@ -82,8 +68,8 @@ func (l *lease) renewUntilDone() {
 	h := l.hold
 	clock, pause := h.locker.clock, min(l.length/20, time.Second)
 	for h.Err() == nil && l.untilRenewal() <= 0 {
-		isRetry := l.status.get().failure != nil
-		if !h.locker.schedule.slots.run(h.ctx, min(h.TimeLeft(), l.length), isRetry, l.renew) {
+		isRetry := l.status().failure != nil
+		if !h.locker.slots.run(h.ctx, min(h.TimeLeft(), l.length), isRetry, l.renew) {
 			_ = clock.Sleep(h.ctx, clock.Between(pause/2, pause)) // The loop's condition sees the end.
 		}
 	}

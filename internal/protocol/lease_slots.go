@@ -5,6 +5,7 @@ import (
 	"slices"
 	"sort"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/statelock/statelock/internal/retry"
@@ -15,9 +16,12 @@ import (
 const maxRenewals = 48
 
 // renewalSlots bounds the renewals under way, and serves first the lease that runs out first.
-// Each Locker has its own, so a store that hangs holds up no other Locker.
+// Each Locker has its own, so a store that hangs holds up no other Locker. It has no goroutine,
+// so nothing of it outlives the last hold.
 type renewalSlots struct {
 	clock retry.Clock
+	// leases counts those that share the slots.
+	leases atomic.Int64
 
 	mu sync.Mutex
 	// running counts the slots in use, and retrying those of them that are retries.

@@ -42,7 +42,11 @@ func (l *Locker) newAcquisition(key string, draft record.Record, needSwap bool) 
 
 // Lock implements lock.Locker.
 func (l *Locker) Lock(ctx context.Context, key string, req lock.Request) (lock.Hold, error) {
-	hold, err := l.LockOn(ctx, key, req, Terms{})
+	return asInterface(l.LockOn(ctx, key, req, Terms{}))
+}
+
+// asInterface keeps a nil *Hold from becoming a lock.Hold that is not nil.
+func asInterface(hold *Hold, err error) (lock.Hold, error) {
 	if err != nil {
 		return nil, err
 	}

@@ -1,7 +1,6 @@
 package protocol
 
 import (
-	"fmt"
 	"sync/atomic"
 	"time"
 
@@ -65,11 +64,15 @@ func (c *claim) owns(o Object) bool { return o.Nonce == c.draft.Nonce }
 // lost describes the loss of this claim to what a read found.
 func (c *claim) lost(found Object) error {
 	if !found.Exists() {
-		return lostError(c.url(c.key), "its record in "+string(c.store.Kind)+" was removed")
+		return c.lostError(c.key, "its record in "+string(c.store.Kind)+" was removed")
 	}
-	// The HeldError is quoted and not wrapped, since this error must not match ErrHeld.
+	return c.lostError(c.key, c.nameHolder(found))
+}
+
+// nameHolder returns only the text of a HeldError, since a loss must not match ErrHeld.
+func (c *claim) nameHolder(found Object) string {
 	held := &lock.HeldError{Entry: c.entry(c.key, describe(c.store, found))}
-	return lostError(c.url(c.key), held.Error())
+	return held.Error()
 }
 
 // An attemptID tells which try of which Lock call wrote a record. The nonce is not
@@ -86,8 +89,4 @@ func attemptOf(nonce string, info lock.Info) attemptID {
 // sameAttempt reports whether two records are halves of one lock.
 func sameAttempt(a, b record.Record) bool {
 	return attemptOf(a.Nonce, a.Info) == attemptOf(b.Nonce, b.Info)
-}
-
-func lostError(url, reason string) error {
-	return fmt.Errorf("%w on %s: %s", lock.ErrLost, url, reason)
 }

@@ -34,6 +34,7 @@ type Hold struct {
 	// confirming is held by the one Confirm that reads the stores.
 	confirming mutex
 	// leavingQueue is for the goroutine that takes the winner of the lock out of the queue.
+	// That takes a few seconds at most, and Unlock and Detach wait for it.
 	leavingQueue sync.WaitGroup
 }
 
@@ -103,9 +104,9 @@ func (h *Hold) Err() error {
 		return cause
 	}
 	if errors.Is(cause, errDetached) {
-		return lostError(h.locker.url(h.key), "it was detached")
+		return h.locker.lostError(h.key, "it was detached")
 	}
-	return lostError(h.locker.url(h.key), "it was already released")
+	return h.locker.lostError(h.key, "it was already released")
 }
 
 // Check implements lock.Hold.
@@ -144,7 +145,7 @@ func (h *Hold) checkRecord(ctx context.Context, c *claim) error {
 
 // Unlock implements lock.Hold.
 func (h *Hold) Unlock(ctx context.Context) error {
-	defer h.FinishQueueing()
+	defer h.leavingQueue.Wait()
 	h.finishing.lock()
 	defer h.finishing.unlock()
 	if h.finished {

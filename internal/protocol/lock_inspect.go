@@ -19,15 +19,24 @@ func (l *Locker) Inspect(ctx context.Context, key string) (lock.Entry, error) {
 	if err := l.checkKey(key); err != nil {
 		return lock.Entry{}, err
 	}
+	found, err := l.readAll(ctx, key)
+	if err != nil {
+		return lock.Entry{}, err
+	}
+	return l.entryOf(key, found), nil
+}
+
+// readAll reads the record in every store, at once.
+func (l *Locker) readAll(ctx context.Context, key string) ([]Object, error) {
 	found := make([]Object, len(l.stores))
 	errs := inParallel(len(l.stores), func(i int) (err error) {
 		found[i], err = l.read(ctx, l.stores[i], key)
 		return err
 	})
 	if err := join(errs...); err != nil {
-		return lock.Entry{}, err
+		return nil, err
 	}
-	return l.entryOf(key, found), nil
+	return found, nil
 }
 
 // List implements lock.Locker.

@@ -81,6 +81,14 @@ func (c *claim) readBack(ctx context.Context) error {
 	return retry.Run(ctx, c.retry, func() error { return c.readOnce(ctx) })
 }
 
+// stillHeld is readBack, and returns errInterrupted unless the record is ours.
+func (c *claim) stillHeld(ctx context.Context) error {
+	if err := c.readBack(ctx); err != nil || c.held() {
+		return err
+	}
+	return errInterrupted
+}
+
 // ruleOutLateWrites marks as harmless the writes in flight that the store, now known to
 // have this revision, would refuse. Those are swaps on another revision, in a trusted store.
 // A create can land whenever the key is free, and on MinIO so can a swap.
@@ -120,14 +128,6 @@ func (l *Locker) unknownOutcome(key, id string, inFlight bool, cause error) erro
 // after ctx does.
 func withWriteGrace(ctx context.Context, timeout time.Duration) (context.Context, context.CancelFunc) {
 	detached, cancel := context.WithTimeout(context.WithoutCancel(ctx), timeout)
-	stop := context.AfterFunc(ctx, func() {
-		grace := time.NewTimer(writeGrace)
-		defer grace.Stop()
-		select {
-		case <-grace.C:
-			cancel()
-		case <-detached.Done():
-		}
-	})
+	stop := context.AfterFunc(ctx, func() { time.AfterFunc(writeGrace, cancel) })
 	return detached, func() { stop(); cancel() }
 }

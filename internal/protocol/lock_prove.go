@@ -61,11 +61,8 @@ func (c *claim) expectAcceptance(ctx context.Context) error {
 		case !refused && !budget.Again(ctx, err):
 			return retry.WithCause(ctx, err)
 		}
-		if err := c.readBack(ctx); err != nil {
+		if err := c.stillHeld(ctx); err != nil {
 			return err
-		}
-		if !c.held() {
-			return errInterrupted
 		}
 		if refused && c.revision == ifRevision {
 			refusals++
@@ -90,11 +87,8 @@ func (c *claim) expectRefusal(ctx context.Context, ifRevision, header string) er
 			if !budget.Again(ctx, err) {
 				return retry.WithCause(ctx, err)
 			}
-			if err := c.readBack(ctx); err != nil {
+			if err := c.stillHeld(ctx); err != nil {
 				return err
-			}
-			if !c.held() {
-				return errInterrupted
 			}
 		}
 		if c.current.Serial != before {

@@ -170,7 +170,7 @@ func (c *claim) release(ctx context.Context, warn func(error)) error {
 		// The record went with its table, and no write in flight can bring it back.
 		c.revision, c.sent.unsure, c.seen = "", false, sighting{}
 		clear(c.sent.failed)
-		return lostError(c.url(c.key), "the table "+c.store.Table+" no longer exists")
+		return c.lostError(c.key, "the table "+c.store.Table+" no longer exists")
 	}
 	if err != nil && !errors.Is(err, errNotThere) {
 		return err

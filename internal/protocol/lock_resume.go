@@ -56,11 +56,7 @@ func (l *Locker) Resume(ctx context.Context, key string, req lock.Request) (*Hol
 
 // ResumeHold is Resume for the public Lockers, which return the interface.
 func (l *Locker) ResumeHold(ctx context.Context, key string, req lock.Request) (lock.Hold, error) {
-	hold, err := l.Resume(ctx, key, req)
-	if err != nil {
-		return nil, err
-	}
-	return hold, nil
+	return asInterface(l.Resume(ctx, key, req))
 }
 
 // find reads the records, which must all be the lock that was asked for. The lockfile is
@@ -102,7 +98,7 @@ func (r resumption) swapAll(ctx context.Context) error {
 		}
 	}
 	if len(r.claims) > 1 {
-		if err := r.confirmFirst(ctx); err != nil {
+		if err := r.claims[0].stillHeld(ctx); err != nil {
 			return err
 		}
 	}
@@ -133,21 +129,12 @@ func (r resumption) swap(ctx context.Context, c *claim) error {
 			return err
 		}
 		if c != first && !c.held() {
-			if err := r.confirmFirst(ctx); err != nil {
+			if err := first.stillHeld(ctx); err != nil {
 				return err
 			}
 		}
 	}
 	return nil
-}
-
-// confirmFirst fails unless the first record is still ours.
-func (r resumption) confirmFirst(ctx context.Context) error {
-	first := r.claims[0]
-	if err := first.readBack(ctx); err != nil || first.held() {
-		return err
-	}
-	return errInterrupted
 }
 
 // hasRival reports whether the latest read of a record shows that another process has resumed it.
@@ -165,7 +152,7 @@ func (r resumption) fail(ctx context.Context, cause error) error {
 	}
 	for i := range r.claims {
 		if r.hasRival(i) && errors.Is(cause, errInterrupted) {
-			lost := lostError(r.url(r.key), "another process resumed it at the same time")
+			lost := r.lostError(r.key, "another process resumed it at the same time")
 			if slices.ContainsFunc(r.claims, (*claim).mayRecreate) {
 				return join(lost, r.unknownOutcome(r.key, r.id(), true, errInFlight))
 			}
@@ -185,10 +172,9 @@ func (c *claim) mayRecreate() bool { return !c.store.Trusted && c.hasWriteInFlig
 func (r resumption) notThere(c *claim) error {
 	found := "has no lock"
 	if c.seen.Exists() {
-		// The HeldError is quoted and not wrapped, since this error must not match ErrHeld.
-		found = "shows that " + (&lock.HeldError{Entry: r.entry(r.key, describe(c.store, c.seen.Object))}).Error()
+		found = "shows that " + c.nameHolder(c.seen.Object)
 	}
-	return lostError(r.url(r.key), fmt.Sprintf("the lock with ID %s cannot be resumed, since %s %s", text.Escape(r.id()), c.store.Kind, found))
+	return r.lostError(r.key, fmt.Sprintf("the lock with ID %s cannot be resumed, since %s %s", text.Escape(r.id()), c.store.Kind, found))
 }
 
 // halfLeft points out a half with the lock's ID beside the one that is missing, since it blocks others.
@@ -204,7 +190,7 @@ func (r resumption) halfLeft(missing *claim) error {
 // Detach ends the hold and leaves its records in place, for a later Resume. If the hold
 // is over already it returns lock.ErrLost, and Unlock is still due.
 func (h *Hold) Detach() error {
-	defer h.FinishQueueing()
+	defer h.leavingQueue.Wait()
 	h.finishing.lock()
 	defer h.finishing.unlock()
 	if h.stop(errDetached) != nil || !errors.Is(context.Cause(h.ctx), errDetached) {

@@ -47,6 +47,30 @@ type LeftLock struct {
 	TableOnly bool
 }
 
+// A Mode says which locks are taken: the lockfile, the table's item, or both.
+type Mode string
+
+// The modes, as lockctl names them.
+const (
+	ModeS3       Mode = "s3"
+	ModeDynamoDB Mode = "dynamodb"
+	ModeDual     Mode = "dual"
+)
+
+// ModeOf returns the mode that a backend's use_lockfile and dynamodb_table declare, or
+// "" if they declare no lock.
+func ModeOf(useLockfile bool, table string) Mode {
+	switch {
+	case useLockfile && table != "":
+		return ModeDual
+	case table != "":
+		return ModeDynamoDB
+	case useLockfile:
+		return ModeS3
+	}
+	return ""
+}
+
 // A Locker implements lock.Locker on one store, or on S3 and the table together.
 type Locker struct {
 	stores []*checkedStore
@@ -57,7 +81,7 @@ type Locker struct {
 	queues QueueStore
 
 	unlockCommand func(LeftLock) string
-	schedule      *renewalSchedule
+	slots         *renewalSlots
 }
 
 // A checkedStore is a store, and what has been proved about it.
@@ -75,7 +99,7 @@ func New(store Store, opts Options) *Locker {
 	}
 	return &Locker{
 		stores: []*checkedStore{{Store: store, Traits: store.Traits()}},
-		retry:  policy, clock: policy.Clock, log: opts.Logger, unlockCommand: opts.UnlockCommand, schedule: newRenewalSchedule(policy.Clock),
+		retry:  policy, clock: policy.Clock, log: opts.Logger, unlockCommand: opts.UnlockCommand, slots: &renewalSlots{clock: policy.Clock},
 		events: &notifier{observer: opts.Observer, log: opts.Logger}, queues: opts.Queues,
 	}
 }
@@ -88,13 +112,18 @@ func Dual(lockfile, table *Locker) (*Locker, error) {
 	}
 	dual := *lockfile
 	dual.stores = slices.Concat(lockfile.stores, table.stores)
-	dual.schedule = newRenewalSchedule(dual.clock) // A table that hangs must not hold up lockfile's own leases.
+	dual.slots = &renewalSlots{clock: dual.clock} // A table that hangs must not hold up lockfile's own leases.
 	return &dual, nil
 }
 
 func (l *Locker) bucket() string { return l.stores[0].Bucket }
 
 func (l *Locker) url(key string) string { return text.Escape("s3://" + l.bucket() + "/" + key) }
+
+// lostError says why the lock on key is no longer ours.
+func (l *Locker) lostError(key, reason string) error {
+	return fmt.Errorf("%w on %s: %s", lock.ErrLost, l.url(key), reason)
+}
 
 // table returns the name of the Locker's table, if it has one.
 func (l *Locker) table() string { return l.stores[len(l.stores)-1].Table }

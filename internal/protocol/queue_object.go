@@ -35,14 +35,23 @@ type QueueStore interface {
 	QueueURL(key string) string
 }
 
-// Waiters returns those who are in the queue for a lock, in order, with one request. The
-// holder may still be among them, and so may waiters that were killed.
+// Waiters returns the queue for a lock, in order, without a holder that has not left it yet.
+// Waiters that were killed may be in it. It reads the lock only if there is a queue.
 func (l *Locker) Waiters(ctx context.Context, key string) ([]record.Waiter, error) {
 	if err := l.checkKey(key); err != nil {
 		return nil, err
 	}
 	waiters, _, err := l.readQueue(ctx, key)
-	return waiters, err
+	if err != nil || len(waiters) == 0 {
+		return nil, err
+	}
+	found, err := l.readAll(ctx, key)
+	if err != nil {
+		return nil, err
+	}
+	return slices.DeleteFunc(waiters, func(w record.Waiter) bool {
+		return slices.ContainsFunc(found, func(o Object) bool { return o.Nonce == w.Nonce })
+	}), nil
 }
 
 func (l *Locker) readQueue(ctx context.Context, key string) (waiters []record.Waiter, revision string, err error) {

@@ -77,10 +77,6 @@ func (a *acquisition) acquireInQueue(ctx context.Context) (*Hold, error) {
 	return hold, nil
 }
 
-// FinishQueueing waits until the call that won this hold has left the queue, which takes a
-// few seconds at most. Unlock calls it; so must a process that exits with the lock held.
-func (h *Hold) FinishQueueing() { h.leavingQueue.Wait() }
-
 // waitInQueue goes round by round: try the lock if it is our turn, keep our place, pause, and read.
 func (w *waiter) waitInQueue(ctx context.Context) error {
 	w.queue.arrive(ctx)

@@ -43,11 +43,8 @@ type Guest struct {
 // The lease may have lapsed: see TimeLeft.
 func (l *Locker) Join(ctx context.Context, key string, matches func(lock.Info) bool) (*Guest, error) {
 	asked := l.clock.Now()
-	found := make([]Object, len(l.stores))
-	if err := join(inParallel(len(l.stores), func(i int) (err error) {
-		found[i], err = l.read(ctx, l.stores[i], key)
-		return err
-	})...); err != nil {
+	found, err := l.readAll(ctx, key)
+	if err != nil {
 		return nil, err
 	}
 	isThatLock := func(o Object) bool { return o.Exists() && !o.Seal && matches(o.Info) }
@@ -234,7 +231,7 @@ func (g *Guest) readStores(ctx context.Context) (passing, refusal error) {
 	asked, found := l.clock.Now(), make([]Object, len(l.stores))
 	passing, refusal = l.askEach(ctx, func(i int) (err error) {
 		if found[i], err = l.stores[i].read(ctx, g.key); err == nil && !g.records[i].continuedBy(found[i]) {
-			g.end(lostError(l.url(g.key), "its record in "+string(l.stores[i].Kind)+" was removed or replaced"))
+			g.end(l.lostError(g.key, "its record in "+string(l.stores[i].Kind)+" was removed or replaced"))
 		}
 		return err
 	})

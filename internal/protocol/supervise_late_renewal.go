@@ -177,6 +177,6 @@ func (w *storedWrite) outdates(found Object) bool {
 }
 
 func (c *claim) lostToLateWrite() error {
-	return lostError(c.url(c.key), "a write of its record reached "+string(c.store.Kind)+
+	return c.lostError(c.key, "a write of its record reached "+string(c.store.Kind)+
 		" so late that someone else may have held the lock in between")
 }

@@ -29,14 +29,14 @@ func (h *Hold) changeLease(ctx context.Context, suspend bool) error {
 	if err := h.Err(); err != nil || h.lease == nil {
 		return err
 	}
-	h.lease.status.update(h.ctx, func(s *leaseStatus) {
+	h.lease.update(func(s *leaseStatus) {
 		if s.suspended() && !suspend {
 			s.renewed = h.locker.clock.Now()
 		}
 		s.suspend, s.changing, s.refused = suspend, s.changing || s.suspend != suspend, false
 	})
 	for {
-		status := h.lease.status.get()
+		status := h.lease.status()
 		switch err := h.Err(); {
 		case err != nil:
 			return err
