@@ -45,11 +45,14 @@ func New(t testing.TB, cfg backend.Config) *backend.Backend {
 }
 
 func open(cfg backend.Config) (*backend.Backend, error) {
+	mode := cmp.Or(protocol.ModeOf(cfg.UseLockfile, cfg.DynamoDBTable), protocol.ModeS3)
+	f := &faults{bucket: cfg.Bucket, table: cfg.DynamoDBTable, tableOnly: mode == protocol.ModeDynamoDB, next: map[Call]Fault{}}
+	objects := &bucket{faults: f, versions: map[string][]version{}}
+	lockfiles := memstore.NewLocks(protocol.Traits{Kind: lock.StoreS3, Bucket: cfg.Bucket, Trusted: true})
 	opts := engine.Options{
-		Mode:      cmp.Or(protocol.ModeOf(cfg.UseLockfile, cfg.DynamoDBTable), protocol.ModeS3),
-		Layout:    state.NewLayout(cfg.Key, cfg.WorkspaceKeyPrefix),
-		Lockfiles: memstore.NewLocks(protocol.Traits{Kind: lock.StoreS3, Bucket: cfg.Bucket, Trusted: true}),
-		Objects:   &objects{stored: map[string]object{}}, Queues: memstore.NewQueues(), Logger: cfg.Logger, Observer: cfg.Observer,
+		Mode: mode, Layout: state.NewLayout(cfg.Key, cfg.WorkspaceKeyPrefix),
+		Lockfiles: faultyLocks{versionedLocks{lockfiles, objects}, f, &unreadable{}, "s3:PutObject", "s3:DeleteObject"},
+		Objects:   objects, Versions: objects, Queues: memstore.NewQueues(), Logger: cfg.Logger, Observer: cfg.Observer,
 	}
 	if err := cmp.Or(s3store.CheckBucketName(cfg.Bucket), opts.Layout.CheckPrefix()); err != nil {
 		return nil, err
@@ -58,10 +61,11 @@ func open(cfg backend.Config) (*backend.Backend, error) {
 		if err := ddbstore.CheckName(cfg.DynamoDBTable); err != nil {
 			return nil, err
 		}
-		opts.Items = memstore.NewLocks(protocol.Traits{Kind: lock.StoreDynamoDB, Bucket: cfg.Bucket, Table: cfg.DynamoDBTable, Trusted: true})
+		items := memstore.NewLocks(protocol.Traits{Kind: lock.StoreDynamoDB, Bucket: cfg.Bucket, Table: cfg.DynamoDBTable, Trusted: true})
+		opts.Items = faultyLocks{items, f, &unreadable{}, "dynamodb:PutItem", "dynamodb:DeleteItem"}
 		opts.Digests = &digests{stored: map[string]digestItem{}}
 	}
-	inner, err := engine.New(withFaults(withVersions(opts)))
+	inner, err := engine.New(opts)
 	b := handle.Wrap[backend.Backend](inner)
 	if err == nil && cfg.Key != "" {
 		_, err = b.WithKey(cfg.Key) // This checks the key as Open does.

@@ -3,11 +3,9 @@ package backendtest
 import (
 	"context"
 	"errors"
-	"io"
 	"sync"
 
 	"github.com/statelock/statelock/backend"
-	"github.com/statelock/statelock/internal/engine"
 	"github.com/statelock/statelock/internal/engine/handle"
 	"github.com/statelock/statelock/internal/engine/locker"
 	"github.com/statelock/statelock/internal/protocol"
@@ -49,7 +47,7 @@ const (
 //
 // It panics unless b came from [New].
 func FailNext(b *backend.Backend, call Call, fault Fault) {
-	faults := handle.Unwrap(b).Objects().(faultyObjects).faults
+	faults := handle.Unwrap(b).Objects().(*bucket).faults
 	faults.mu.Lock()
 	defer faults.mu.Unlock()
 	faults.next[call] = fault
@@ -101,6 +99,7 @@ func (u *unreadable) fails(key string) bool {
 	return fails
 }
 
+// faultyLocks is a store of locks that FailNext can fail.
 type faultyLocks struct {
 	protocol.Store
 	*faults
@@ -134,52 +133,4 @@ func (s faultyLocks) Put(ctx context.Context, key string, r record.Record, ifRev
 
 func (s faultyLocks) Delete(ctx context.Context, key, revision string) error {
 	return s.send(Unlock, s.deleteAction, key, func() error { return s.Store.Delete(ctx, key, revision) }, s.loseReply(key))
-}
-
-type faultyObjects struct {
-	locker.Objects
-	*faults
-	*unreadable
-}
-
-func (o faultyObjects) Get(ctx context.Context, key string, into func(size int64) (io.Writer, error)) (etag string, err error) {
-	if o.fails(key) {
-		return "", errOutage
-	}
-	err = o.send(Read, "s3:GetObject", key, func() error {
-		etag, err = o.Objects.Get(ctx, key, into)
-		return err
-	}, func() error { return errOutage })
-	return etag, err
-}
-
-func (o faultyObjects) ETag(ctx context.Context, key string) (string, error) {
-	if o.fails(key) {
-		return "", errOutage
-	}
-	return o.Objects.ETag(ctx, key)
-}
-
-func (o faultyObjects) Put(ctx context.Context, key string, data []byte, ifETag string) (etag string, err error) {
-	err = o.send(Write, "s3:PutObject", key, func() error {
-		etag, err = o.Objects.Put(ctx, key, data, ifETag)
-		return err
-	}, o.loseReply(key))
-	return etag, err
-}
-
-func (o faultyObjects) Delete(ctx context.Context, key, etag string) error {
-	return o.send(Write, "s3:DeleteObject", key, func() error { return o.Objects.Delete(ctx, key, etag) }, o.loseReply(key))
-}
-
-// withFaults returns the same stores, which FailNext can now fail.
-func withFaults(opts engine.Options) engine.Options {
-	f := &faults{bucket: opts.Lockfiles.Traits().Bucket, tableOnly: opts.Mode == protocol.ModeDynamoDB, next: map[Call]Fault{}}
-	opts.Objects = faultyObjects{opts.Objects, f, &unreadable{}}
-	opts.Lockfiles = faultyLocks{opts.Lockfiles, f, &unreadable{}, "s3:PutObject", "s3:DeleteObject"}
-	if opts.Items != nil {
-		f.table = opts.Items.Traits().Table
-		opts.Items = faultyLocks{opts.Items, f, &unreadable{}, "dynamodb:PutItem", "dynamodb:DeleteItem"}
-	}
-	return opts
 }
