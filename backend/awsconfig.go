@@ -154,7 +154,7 @@ func (c Config) loadOptions() ([]func(*config.LoadOptions) error, error) {
 	if c.CustomCABundle != "" {
 		pem, err := os.ReadFile(c.expand(c.CustomCABundle))
 		if err != nil {
-			return nil, fmt.Errorf("%w: custom_ca_bundle: %w", lock.ErrInvalid, printable{err})
+			return nil, fmt.Errorf("%w: custom_ca_bundle: %w", lock.ErrInvalid, printable(err))
 		}
 		options = append(options, func(o *config.LoadOptions) error {
 			o.CustomCABundle = bytes.NewReader(pem) // A new reader for each load.

@@ -13,10 +13,8 @@ import (
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/credentials/processcreds"
 	"github.com/aws/aws-sdk-go-v2/service/sts"
-	"github.com/aws/smithy-go"
 	smithyhttp "github.com/aws/smithy-go/transport/http"
 
-	"github.com/statelock/statelock/internal/text"
 	"github.com/statelock/statelock/lock"
 )
 
@@ -37,7 +35,7 @@ func (c Config) credentials(ctx context.Context, awsCfg aws.Config) (aws.Credent
 		if ctx.Err() != nil {
 			return nil, context.Cause(ctx)
 		}
-		return nil, fmt.Errorf("no usable AWS credentials; set AWS_PROFILE or the access keys, or sign in again: %w", err)
+		return nil, c.explainSignIn(err)
 	}
 	return provider, nil
 }
@@ -90,28 +88,13 @@ func invalidate(provider aws.CredentialsProvider, refused aws.Credentials) {
 
 // signInError makes err safe to print, and names the action if STS refused it.
 func signInError(err error) error {
-	// In a chain of roles, the innermost call is the one that failed.
-	var call *smithy.OperationError
-	for inner := err; inner != nil; inner = errors.Unwrap(call) {
-		next, ok := errors.AsType[*smithy.OperationError](inner)
-		if !ok {
-			break
-		}
-		call = next
-	}
+	call := failedCall(err)
 	answer, answered := errors.AsType[*smithyhttp.ResponseError](err)
-	if call != nil && call.ServiceID == sts.ServiceID && answered && answer.HTTPStatusCode() == http.StatusForbidden {
-		return &lock.AccessDeniedError{Action: "sts:" + call.OperationName, Resource: "STS", Err: printable{answer.Err}}
+	if call.ServiceID == sts.ServiceID && answered && answer.HTTPStatusCode() == http.StatusForbidden {
+		return &lock.AccessDeniedError{Action: "sts:" + call.OperationName, Resource: "STS", Err: printable(answer.Err)}
 	}
-	return printable{err}
+	return printable(err)
 }
-
-// printable is an error that may quote a server or a file, on one harmless line.
-type printable struct{ err error }
-
-func (p printable) Error() string { return text.Escape(p.err.Error()) }
-
-func (p printable) Unwrap() error { return p.err }
 
 func (c Config) checkAccount(ctx context.Context, awsCfg aws.Config) error {
 	if len(c.AllowedAccountIDs)+len(c.ForbiddenAccountIDs) == 0 {
@@ -119,7 +102,10 @@ func (c Config) checkAccount(ctx context.Context, awsCfg aws.Config) error {
 	}
 	caller, err := c.stsClient(awsCfg).GetCallerIdentity(ctx, &sts.GetCallerIdentityInput{})
 	if err != nil {
-		return fmt.Errorf("finding the account, to check it against the allowed or forbidden ones: %w", signInError(err))
+		if err = signInError(err); ctx.Err() == nil {
+			err = c.explainRequest(err)
+		}
+		return fmt.Errorf("finding the account, to check it against the allowed or forbidden ones: %w", err)
 	}
 	switch account := aws.ToString(caller.Account); {
 	case account == "":

@@ -17,7 +17,8 @@ import (
 // ErrNoVersion means that a state has no version with the given ID, or no longer has.
 var ErrNoVersion = s3store.ErrNoVersion
 
-// A HistoryEntry is one hold of a state's lock, with its renewals, or one write outside every hold.
+// A HistoryEntry is one hold of a state's lock: the time from when a holder took it until it was
+// released or removed. A write outside every hold is an entry of its own.
 type HistoryEntry struct {
 	// Info is the holder. It is zero for a write outside every hold, and if the lock's record cannot be read.
 	Info lock.Info
@@ -25,7 +26,7 @@ type HistoryEntry struct {
 	Started, Ended time.Time
 	// Outcome is "held", "released", "taken_over", "broken" or, for a write outside every hold, "no_lockfile".
 	Outcome string
-	// BrokenBy and Reason are set for "broken", which takes a "lockctl unlock --reason". A lock
+	// BrokenBy and Reason are set for "broken", which means "lockctl unlock --reason". A lock
 	// that was force-unlocked in any other way looks "released".
 	BrokenBy, Reason string
 	// Versions are those of the state that were written during the entry, newest first.

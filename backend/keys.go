@@ -17,9 +17,8 @@ import (
 const maxPrefix = 1024
 
 // WithKey returns the Backend of another state in the same bucket, as if [Config.Key] had
-// been key. It sends no request. The two share their clients, their credentials, their
-// Locker and what the store has proved, so keep one for each state or make one for each use.
-// It needs no Close.
+// been key. It sends no request. The two share their clients, credentials and Locker, so
+// the result is cheap enough to make for each use. It needs no Close.
 func (b *Backend) WithKey(key string) (*Backend, error) {
 	if err := b.checkKey(key); err != nil {
 		return nil, err
@@ -44,8 +43,8 @@ func checkStateKey(key, bucket string, withTable bool) error {
 // "env:/staging/app.tfstate". An error is the last thing it yields.
 //
 // It lists the bucket a page at a time, in the store's order, and reads no object. So it
-// takes any object for a state, except an empty one, a lockfile, and what statelock keeps
-// beside a lockfile.
+// takes any object for a state, except an empty one, a lockfile, and statelock's own queues,
+// notes and recovery copies.
 func (b *Backend) States(ctx context.Context, prefix string) iter.Seq2[string, error] {
 	return func(yield func(string, error) bool) {
 		if err := checkPrefix(prefix); err != nil {

@@ -4,20 +4,17 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"net/url"
-	"strings"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
-	"github.com/aws/aws-sdk-go-v2/service/dynamodb"
-	"github.com/aws/aws-sdk-go-v2/service/s3"
 
 	"github.com/statelock/statelock/internal/engine"
 	"github.com/statelock/statelock/internal/engine/handle"
+	"github.com/statelock/statelock/internal/protocol"
+	"github.com/statelock/statelock/internal/retry"
+	"github.com/statelock/statelock/internal/state"
+	"github.com/statelock/statelock/internal/store/ddbstore"
 	"github.com/statelock/statelock/internal/store/s3store"
 )
-
-// fallbackRegion signs requests to custom endpoints when no region is set.
-const fallbackRegion = "us-east-1"
 
 // Open checks cfg and obtains credentials. It sends nothing to the bucket or the
 // table. A Config that is incomplete or contradicts itself gives [lock.ErrInvalid].
@@ -60,72 +57,39 @@ func (c Config) open(ctx context.Context, awsCfg aws.Config, closeIdle func()) (
 		awsCfg.Region = cmp.Or(awsCfg.Region, fallbackRegion)
 	}
 	if awsCfg.Credentials, err = c.credentials(ctx, awsCfg); err != nil {
-		return nil, c.explainSignIn(ctx, err)
+		return nil, err
 	}
 	if err := c.checkAccount(ctx, awsCfg); err != nil {
-		return nil, c.explainAccountCheck(ctx, err)
+		return nil, err
 	}
 	return c.newEngine(awsCfg, closeIdle)
 }
 
-// variants returns the FIPS and dual-stack settings for a service. They choose
-// among AWS's endpoints, so a custom one turns them off.
-func (c Config) variants(endpoint *string, fips aws.FIPSEndpointState, dual aws.DualStackEndpointState) (aws.FIPSEndpointState, aws.DualStackEndpointState) {
-	if endpoint != nil {
-		return aws.FIPSEndpointStateDisabled, aws.DualStackEndpointStateDisabled
+func (c Config) newEngine(awsCfg aws.Config, closeIdle func()) (*engine.Backend, error) {
+	bucket, err := s3store.New(c.s3Client(awsCfg), c.bucketOptions())
+	if err != nil {
+		return nil, err
 	}
-	if c.UseFIPSEndpoint {
-		fips = aws.FIPSEndpointStateEnabled
+	opts := engine.Options{
+		Mode:   cmp.Or(protocol.ModeOf(c.UseLockfile, c.DynamoDBTable), protocol.ModeS3),
+		Layout: state.NewLayout(c.Key, c.WorkspaceKeyPrefix),
+		Bucket: bucket, Lockfiles: bucket.Lockfiles(), Queues: bucket.Queues(), Objects: bucket.States(), Versions: bucket,
+		Retry: bucket.Retry(), Logger: c.Logger, Observer: c.Observer, Close: closeIdle,
+		OwnProxies: c.HTTPProxy+c.HTTPSProxy+c.NoProxy != "" || c.DisableHTTPProxy || c.DisableHTTPSProxy,
 	}
-	if c.UseDualStackEndpoint {
-		dual = aws.DualStackEndpointStateEnabled
+	if c.DynamoDBTable != "" {
+		if opts.Table, err = ddbstore.New(c.dynamoDBClient(awsCfg), c.DynamoDBTable, opts.Retry); err != nil {
+			return nil, err
+		}
+		opts.Items, opts.Digests = opts.Table.Locks(c.Bucket), opts.Table.Digests(c.Bucket)
 	}
-	return fips, dual
+	return engine.New(opts)
 }
 
-// onlySigns reports whether a region must be kept from the SDK's endpoint rules, and used for
-// signing alone. Even with a custom endpoint they refuse one that cannot be part of a host's
-// name, or that they take as asking for FIPS.
-func onlySigns(region string, endpoint *string) bool {
-	return endpoint != nil && (!hostRegion.MatchString(region) || strings.Contains(region, "fips"))
-}
-
-func override(endpoint *string, configured string) *string {
-	if configured != "" {
-		return &configured
+func (c Config) bucketOptions() s3store.Options {
+	return s3store.Options{
+		Bucket: c.Bucket, Trusted: c.TrustStore, Encrypt: c.Encrypt, KMSKeyID: c.KMSKeyID, CustomerKey: c.SSECustomerKey,
+		ACL: c.ACL, LockTags: c.LockTags, StateTags: c.StateTags, SkipChecksum: c.SkipS3Checksum,
+		Retry: retry.Policy{MaxRetries: c.MaxRetries},
 	}
-	return endpoint
-}
-
-func (c Config) s3Client(awsCfg aws.Config) *s3.Client {
-	return s3.NewFromConfig(awsCfg, func(o *s3.Options) {
-		if onlySigns(o.Region, override(o.BaseEndpoint, c.Endpoints.S3)) {
-			s3.WithSigV4SigningRegion(o.Region)(o)
-			o.Region = fallbackRegion
-		}
-		if c.Endpoints.S3 != "" {
-			o.BaseEndpoint, o.EndpointResolver = &c.Endpoints.S3, nil //nolint:staticcheck // One in the caller's aws.Config would win.
-		}
-		e := &o.EndpointOptions
-		e.UseFIPSEndpoint, e.UseDualStackEndpoint = c.variants(o.BaseEndpoint, e.UseFIPSEndpoint, e.UseDualStackEndpoint)
-		if c.UsePathStyle != nil {
-			o.UsePathStyle = *c.UsePathStyle
-		} else if custom, err := url.Parse(aws.ToString(o.BaseEndpoint)); err == nil && custom.Host != "" {
-			o.UsePathStyle = !s3store.IsAWS(custom)
-		}
-	})
-}
-
-func (c Config) dynamoDBClient(awsCfg aws.Config) *dynamodb.Client {
-	return dynamodb.NewFromConfig(awsCfg, func(o *dynamodb.Options) {
-		if onlySigns(o.Region, override(o.BaseEndpoint, c.Endpoints.DynamoDB)) {
-			dynamodb.WithSigV4SigningRegion(o.Region)(o)
-			o.Region = fallbackRegion
-		}
-		if c.Endpoints.DynamoDB != "" {
-			o.BaseEndpoint, o.EndpointResolver = &c.Endpoints.DynamoDB, nil //nolint:staticcheck // As for S3.
-		}
-		e := &o.EndpointOptions
-		e.UseFIPSEndpoint, e.UseDualStackEndpoint = c.variants(o.BaseEndpoint, e.UseFIPSEndpoint, e.UseDualStackEndpoint)
-	})
 }

@@ -2,7 +2,6 @@ package backend
 
 import (
 	"cmp"
-	"context"
 	"maps"
 	"slices"
 
@@ -10,36 +9,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/credentials/stscreds"
 	"github.com/aws/aws-sdk-go-v2/service/sts"
 	"github.com/aws/aws-sdk-go-v2/service/sts/types"
-	"github.com/aws/smithy-go/middleware"
 )
-
-func (c Config) configureSTS(o *sts.Options) {
-	if o.Region = cmp.Or(c.STSRegion, o.Region); onlySigns(o.Region, override(o.BaseEndpoint, c.Endpoints.STS)) {
-		sts.WithSigV4SigningRegion(o.Region)(o)
-		o.Region = fallbackRegion
-	}
-	if c.Endpoints.STS != "" {
-		o.BaseEndpoint, o.EndpointResolver = &c.Endpoints.STS, nil //nolint:staticcheck // As for S3.
-	}
-	if c.MaxRetries > 0 {
-		o.RetryMaxAttempts = 1 + c.MaxRetries
-	}
-	e := &o.EndpointOptions
-	e.UseFIPSEndpoint, e.UseDualStackEndpoint = c.variants(o.BaseEndpoint, e.UseFIPSEndpoint, e.UseDualStackEndpoint)
-}
-
-func (c Config) stsClient(awsCfg aws.Config) *sts.Client {
-	return sts.NewFromConfig(awsCfg, c.configureSTS, sts.WithAPIOptions(func(stack *middleware.Stack) error {
-		return stack.Initialize.Add(middleware.InitializeMiddlewareFunc("statelockTimeout", withTimeout), middleware.Before)
-	}))
-}
-
-// withTimeout bounds a call that the SDK's credential cache makes with no deadline.
-func withTimeout(ctx context.Context, in middleware.InitializeInput, next middleware.InitializeHandler) (middleware.InitializeOutput, middleware.Metadata, error) {
-	ctx, cancel := context.WithTimeout(ctx, credentialTimeout)
-	defer cancel()
-	return next.HandleInitialize(ctx, in)
-}
 
 func (r AssumeRole) provider(client *sts.Client) aws.CredentialsProvider {
 	return stscreds.NewAssumeRoleProvider(client, r.RoleARN, func(o *stscreds.AssumeRoleOptions) {

@@ -10,9 +10,9 @@ import (
 	"github.com/statelock/statelock/lock"
 )
 
-// A State is a workspace's state while its lock is held. It has
-// at most 1 GiB. It is safe for concurrent use, and it is a [lock.Hold], which must
-// be unlocked or detached. Use [Backend.Lock] or [Backend.Resume].
+// A State is a workspace's state while its lock is held. Get one from [Backend.Lock] or
+// [Backend.Resume]. It is a [lock.Hold], so it must be unlocked or detached. It is safe for
+// concurrent use. A state of over 1 GiB is neither read nor written.
 type State struct{ stateCore }
 
 type stateCore = handle.Of[*engine.State]
@@ -33,8 +33,9 @@ func nilIfEmpty(data []byte, err error) ([]byte, error) {
 	return data, err
 }
 
-// Write replaces the state that Read last returned or Write last stored. Before either, it
-// only creates. Empty data is refused. To edit a state, use [State.Update], which raises the serial.
+// Write replaces the state that Read last returned or Write last stored. So call Read first,
+// unless there is no state yet. Empty data is refused. To edit a state, use [State.Update],
+// which raises the serial.
 //
 // Where data and the stored object are both Terraform states, Write fails with [ErrStale] if data
 // has a lower serial, another lineage, or the same serial with other resources or outputs. Of an
@@ -66,7 +67,8 @@ func EmptyState() []byte { return state.Empty() }
 // as its version. Its other errors are those of change, Read and Write.
 // After [lock.ErrUnknownOutcome], a second Update may find the change already made.
 //
-// change may edit its argument. It must not call Read, Write, Update or Delete, which wait for it.
+// change may edit its argument. It must not read or change the state through s, since those
+// methods wait for it.
 func (s *State) Update(ctx context.Context, change func(state []byte) ([]byte, error)) error {
 	return s.session().Update(ctx, change)
 }
@@ -86,13 +88,13 @@ func (s *State) Unlock(ctx context.Context) error { return s.hold().Unlock(ctx) 
 func (s *State) Detach() error { return s.hold().Detach() }
 
 // Context is cancelled by Unlock and Detach, and with a cause that wraps [lock.ErrLost] when the
-// lock is found lost. Without a lease, only Check, Write and Delete find a loss.
+// lock is found lost. Without a lease, only Check and the methods that change the state find a loss.
 //
 // Do not give it to exec.CommandContext for Terraform, which a loss would then kill
 // before it can save its state. Use package backend/fence, or "lockctl wrap".
 func (s *State) Context() context.Context { return s.hold().Context() }
 
-// Check asks the store whether the lock is still ours. Write and Delete do so themselves.
+// Check asks the store whether the lock is still ours. The methods that change the state do so themselves.
 func (s *State) Check(ctx context.Context) error { return s.hold().Check(ctx) }
 
 // Info is what other clients see of this lock.

@@ -1,6 +1,7 @@
 // Package lock is the contract of a Terraform state lock. The packages under
 // backend implement it with the very records that Terraform and OpenTofu write,
-// so each side blocks the other.
+// so each side blocks the other. To get a [Locker], use package backend, or
+// locktest.NewMemory in a test.
 //
 // A lock cannot stop the cloud API calls of a holder that is paused or slow to
 // stop. Only waiters that set [Request.Queue] are served in order, and nothing is
@@ -48,7 +49,7 @@ type Resumer interface {
 
 	// Resume continues the lock on key that has req.ID, under req.Lease, and deposes its
 	// earlier holder. It fails with [ErrLost] unless that lock is there, in every store.
-	// The rest of its contract is that of backend.Backend.Resume.
+	// The rest of its contract is that of [github.com/statelock/statelock/backend.Backend.Resume].
 	Resume(ctx context.Context, key string, req Request) (Hold, error)
 
 	// Detach ends a hold of this Locker and leaves its lock in place, for Resume to continue.
@@ -78,8 +79,8 @@ type Hold interface {
 	// other error says nothing either way.
 	Check(ctx context.Context) error
 
-	// Unlock releases the lock, even if ctx is already cancelled. Unless the retries
-	// were bounded, it keeps trying through 30 s of throttling or outage in each
+	// Unlock releases the lock, even if ctx is already cancelled. Unless the backend sets
+	// MaxRetries, it keeps trying through 30 s of throttling or outage in each
 	// store. It returns [ErrLost] if the lock was lost first. After an
 	// [*UnknownOutcomeError] it may be called again to retry; any other repeat does
 	// nothing.

@@ -3,8 +3,8 @@
 //
 // The table has no clock, so a waiter takes over a dead holder's lease only after
 // it has watched the item for a whole lease. Queues are kept in the bucket, which this
-// Locker cannot reach, so [lock.Request.Queue] only logs a warning. It works with the
-// Locker of package backend, in every mode.
+// Locker cannot reach, so [lock.Request.Queue] only logs a warning. To queue for a table's
+// lock, use package backend.
 package ddblock
 
 import (
@@ -34,7 +34,7 @@ type Config struct {
 	Observer lock.Observer
 }
 
-// Locker is a [lock.Locker] on a table. Use [New].
+// Locker is a [lock.Locker] and a [lock.Resumer] on a table. Use [New].
 type Locker struct{ core }
 
 type core = handle.Of[*locker.Locker]

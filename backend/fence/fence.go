@@ -100,8 +100,8 @@ func (f *Fence) prepare(ctx context.Context) (err error) {
 }
 
 // Environ returns the NAME=VALUE items that send a client through the fence. Append them to
-// its environment. They hold the fence's password. Onward, the fence uses this process's own
-// proxy variables.
+// its environment. They hold the fence's password. The fence itself connects through any
+// proxy that this process's variables name.
 func (f *Fence) Environ() []string { return f.proxy.Environment() }
 
 // Keep stores the content of the errored.tfstate that a client has left. Call it once the

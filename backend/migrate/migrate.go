@@ -2,14 +2,14 @@
 // and OpenTofu do with both use_lockfile and dynamodb_table. That excludes clients
 // of either kind, which is what a move from one to the other needs.
 //
-// A Lock never waits while it has half of the lock, and losing either half is loss.
+// A Lock never waits while it has half of the lock, and a hold that loses either half is lost.
 //
 // [Locker.Status], [Locker.Seal], [Locker.Unseal] and [Locker.Repair] are the steps of
 // lockctl migrate, for one state. None changes the state itself. The last three lock it,
 // return a [*lock.HeldError] if someone else has, and are safe to repeat after a failure.
 //
-// Give them the key as the backend spells it. Terraform 1.5 keeps the state of "./a" at "a",
-// and its lock and digest under "./a". Each such spelling needs a call of its own.
+// Give them the key exactly as the backend block has it. Terraform 1.5 keeps the state of "./a"
+// at "a", and its lock and digest under "./a". So if both keys are in use, each needs a call.
 package migrate
 
 import (
@@ -25,7 +25,7 @@ import (
 	"github.com/statelock/statelock/lock"
 )
 
-// Locker is a [lock.Locker] on both stores. Use [New].
+// Locker is a [lock.Locker] and a [lock.Resumer] on both stores. Use [New].
 type Locker struct{ core }
 
 type core = handle.Of[*cutover.Migrator]
