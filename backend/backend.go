@@ -132,13 +132,15 @@ func (b *Backend) hold(ctx context.Context, workspace string, take func(key stri
 	if err != nil {
 		return nil, err
 	}
+	held := &engine.State{Backend: b.inner(), Key: key, Hold: hold, Session: b.inner().States().Session(key, hold)}
 	// The dead lock was the only sign of that apply, and the next lockctl will not see it.
 	if dead, replaced := hold.Replaced(); replaced && strings.HasPrefix(dead.Operation, "lockctl ") {
-		if err := unfinished.AfterTakeOver(ctx, b.inner(), key, hold); err != nil {
+		err := unfinished.AfterTakeOver(ctx, b.inner(), key, hold)
+		if held.CleanedUp = err == nil; err != nil {
 			b.inner().States().Logger.WarnContext(ctx, "could not make the plans from before an unfinished apply stale", "key", key, "error", err)
 		}
 	}
-	return handle.Wrap[State](&engine.State{Backend: b.inner(), Key: key, Hold: hold, Session: b.inner().States().Session(key, hold)}), nil
+	return handle.Wrap[State](held), nil
 }
 
 // Workspaces returns "default", and then the other workspaces that have a state, sorted.

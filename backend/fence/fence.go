@@ -40,9 +40,9 @@ type parts struct {
 // follows with [Fence.Environ] and -lock=false.
 //
 // If s took the lock over from a holder that may have been applying, Start raises the state's
-// serial, so that every plan saved before is stale. That fails for an encrypted state. After
-// a failure, call Detach and not Unlock on such an s, so that the next holder hears of the dead one.
-// Where no state is stored yet, Start has no serial to raise.
+// serial, unless [backend.Backend.Lock] has done so. Every plan saved before is then stale. That fails
+// for an encrypted state. After a failure, call Detach and not Unlock on such an s, so that the next
+// holder hears of the dead one. Where no state is stored yet, Start has no serial to raise.
 //
 // Start fails with [lock.ErrInvalid] where a client would bypass the fence: if a store is at
 // localhost or a loopback address, if the Config has proxy settings, or if ALL_PROXY is set
@@ -81,7 +81,7 @@ func (f *Fence) prepare(ctx context.Context) (err error) {
 		return err
 	}
 	// Where there is no state, we cannot know whether the client would accept one in plain text.
-	if dead, replaced := hold.Replaced(); replaced && (f.base.Data() != nil || unfinished.RanTerraform(dead)) {
+	if dead, replaced := hold.Replaced(); replaced && !f.state.CleanedUp && (f.base.Data() != nil || unfinished.RanTerraform(dead)) {
 		if err := unfinished.AfterTakeOver(ctx, b, key, hold); err != nil {
 			return fmt.Errorf("the run of %q did not finish, and earlier plans could not be made stale: %w", dead.Who, err)
 		}

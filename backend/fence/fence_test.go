@@ -37,3 +37,19 @@ func TestATakeOverMakesEarlierPlansStaleAndAHeldLockKeepsTheErroredState(t *test
 	testbed.Equal(t, "the copy's key", must(f.Keep(ctx, []byte(errored))), "")
 	testbed.WantText(t, string(must(b.Read(ctx, "default"))), `"serial":2,`, `"a":`)
 }
+
+func TestATakeOverRaisesTheSerialOnce(t *testing.T) {
+	for _, operation := range []string{"apply", "lockctl wrap terraform apply"} {
+		t.Run(operation, func(t *testing.T) {
+			t.Parallel()
+			ctx, b := t.Context(), openInMemory()
+			dead := must(b.Lock(ctx, "default", lock.Request{Operation: operation, Lease: lock.MinLease}))
+			testbed.Must(t, dead.Write(ctx, backend.EmptyState()))
+			testbed.Must(t, dead.Detach())
+
+			f := must(fence.Start(must(b.Lock(ctx, "default", lock.Request{Wait: time.Minute}))))
+			defer f.Close()
+			testbed.WantText(t, string(must(b.Read(ctx, "default"))), `"serial":1,`)
+		})
+	}
+}
