@@ -21,6 +21,17 @@ func TestOnlyLockctlsOwnHarmlessOperationsAreAboveSuspicion(t *testing.T) {
 	}
 }
 
+func TestAScriptIsNotTakenForTerraform(t *testing.T) {
+	for operation, want := range map[string]bool{
+		"lockctl wrap terraform apply" + suffix: true, "lockctl run terraform1.5.7 apply": true,
+		"lockctl wrap tofu apply": false, "lockctl run terraform.sh": false, "lockctl run terraform.sh" + suffix: false,
+	} {
+		if got := RanTerraform(lock.Info{Operation: operation}); got != want {
+			t.Errorf("%q: got %t", operation, got)
+		}
+	}
+}
+
 func TestOnlyAHarmlessRunAfterAnUnfinishedApplyDatesTheGoodPlans(t *testing.T) {
 	for operation, want := range map[string]bool{
 		"lockctl wrap tofu plan" + suffix: true, "lockctl wrap tofu apply" + suffix: false, "lockctl run make" + suffix: false, "lockctl wrap tofu plan": false,
