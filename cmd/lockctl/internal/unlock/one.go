@@ -54,7 +54,7 @@ func runOne(ctx context.Context, o *options) error {
 		}
 	case o.dryRun:
 		o.Console.Say("dry run: this lock would be removed")
-		return printUnlocked(o.Env, t, chosen, false)
+		return printUnlocked(o, t, chosen, false)
 	}
 	if err := breakLock(ctx, o, t, sweep.Lock{Entry: chosen, Backend: s}); err != nil {
 		return err
@@ -62,10 +62,7 @@ func runOne(ctx context.Context, o *options) error {
 	if len(kept.Holders()) > 0 {
 		o.Console.Warn("another record remains: " + (&lock.HeldError{Entry: kept}).Error())
 	}
-	if !o.yes && !o.JSON && o.Console.OutColumns > 0 {
-		return nil // The terminal shows the record already, above the question.
-	}
-	return printUnlocked(o.Env, t, chosen, true)
+	return printUnlocked(o, t, chosen, true)
 }
 
 // choose splits an entry into the records to remove and the rest. An empty id chooses
@@ -121,13 +118,19 @@ func printFree(env *cli.Env, t *target.Target, entry lock.Entry, state target.Pr
 	return console.JSON(env.Console, out)
 }
 
-func printUnlocked(env *cli.Env, t *target.Target, entry lock.Entry, removed bool) error {
-	if env.JSON {
-		return console.JSON(env.Console, result{Entry: view.JSON(entry, time.Now()), Removed: removed})
+func printUnlocked(o *options, t *target.Target, entry lock.Entry, removed bool) error {
+	if o.JSON {
+		return console.JSON(o.Console, result{Entry: view.JSON(entry, time.Now()), Removed: removed})
 	}
 	rows := cli.Details(t, entry)
 	if removed {
 		rows[view.StatusRow] = console.Cells("Status:", "removed")
 	}
-	return env.Console.Print(env.Console.Table(rows))
+	// The holder stands above the question already, and a pipe may well end on the same terminal.
+	if asked := removed && !o.yes; asked && o.Console.OutColumns > 0 {
+		return nil
+	} else if asked {
+		rows = rows[:view.StatusRow+1]
+	}
+	return o.Console.Print(o.Console.Table(rows))
 }
