@@ -24,7 +24,7 @@ func TestALockIsShownBlocksOthersAndIsRemovedByItsID(t *testing.T) {
 			b.Errorf("the lock %q shows as %+v", id, got)
 		}
 		refused := b.RunCommand(75, "lock", key, "--wait", "500ms")
-		testbed.WantText(b.T, refused.Stderr, id, got.Who, "lockctl lock", "age ", "maintenance", "waiting for the lock")
+		testbed.WantText(b.T, refused.Stderr, id, got.Who, "lockctl lock", "age ", "maintenance", "waiting for the lock for up to 500ms: ")
 		testbed.WantText(b.T, b.RunCommand(75, "unlock", key, "--id", "another").Stderr, id)
 
 		testbed.WantText(b.T, b.RunCommand(0, "unlock", key, "--id", id).Stdout, id, "removed")

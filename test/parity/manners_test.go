@@ -170,7 +170,7 @@ var mannerScenarios = []scenario{
 	}},
 }
 
-var announcedWait = regexp.MustCompile(`wait: (\d\w+)`)
+var announcedWait = regexp.MustCompile(`for up to (\d\w+)`)
 
 // wantLockDiagnostic requires lines of JSON, one of which is the error that a held lock gives.
 func wantLockDiagnostic(t *trial, stdout string) {

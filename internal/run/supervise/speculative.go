@@ -62,7 +62,7 @@ func (j *job) awaitNoWriter(ctx context.Context) (etag string, err error) {
 		case !time.Now().Before(deadline):
 			return "", writer
 		case !announced:
-			j.Say("waiting for the lock; wait: " + wait.String() + "; reason: " + writer.Error())
+			j.Say("waiting for the lock for up to " + wait.String() + ": " + writer.Error())
 		}
 		if !sleep(ctx, min(speculativeInterval, time.Until(deadline))) {
 			return "", context.Cause(ctx)

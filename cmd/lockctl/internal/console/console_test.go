@@ -26,6 +26,14 @@ func TestMessagesGoToStandardErrorAndCannotActOnTheTerminal(t *testing.T) {
 	}
 }
 
+func TestAWaitIsAnnouncedInASentence(t *testing.T) {
+	screen := consoletest.New(console.Streams{})
+	screen.Logger(slog.LevelInfo).Info("waiting for the lock", "wait", 90*time.Second, "reason", errors.New("it is locked by ann"))
+	if got, want := screen.Stderr.String(), "lockctl: waiting for the lock for up to 1m30s: it is locked by ann\n"; got != want {
+		t.Errorf("got %q, want %q", got, want)
+	}
+}
+
 func TestOnlyAYesTypedAtATerminalIsConsent(t *testing.T) {
 	for typed, want := range map[string]error{
 		"y\n": nil, "YES\r\n": nil,

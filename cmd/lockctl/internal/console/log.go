@@ -1,10 +1,10 @@
 package console
 
 import (
+	"cmp"
 	"context"
 	"log/slog"
 	"slices"
-	"strings"
 )
 
 // Logger returns a logger that turns the library's records from level up into messages,
@@ -12,6 +12,9 @@ import (
 func (c *Console) Logger(level slog.Level, unwanted ...string) *slog.Logger {
 	return slog.New(handler{console: c, level: level, unwanted: unwanted})
 }
+
+// connectives make a sentence of a message and these attributes. Any other follows as "; key: value".
+var connectives = map[string]string{"wait": " for up to ", "reason": ": "}
 
 type handler struct {
 	console  *Console
@@ -28,11 +31,11 @@ func (h handler) Handle(_ context.Context, r slog.Record) error {
 	}
 	r = r.Clone()
 	r.AddAttrs(h.attrs...)
-	parts := []string{r.Message}
+	message := r.Message
 	for attr := range r.Attrs {
-		parts = append(parts, attr.Key+": "+attr.Value.String())
+		message += cmp.Or(connectives[attr.Key], "; "+attr.Key+": ") + attr.Value.String()
 	}
-	if message := strings.Join(parts, "; "); r.Level >= slog.LevelWarn {
+	if r.Level >= slog.LevelWarn {
 		h.console.Warn(message)
 	} else {
 		h.console.Say(message)
