@@ -40,7 +40,7 @@ type holding struct {
 func (s *Supervisor) take(ctx context.Context, st *State, client *Client, op record.Operation, scratch scratch) (*holding, error) {
 	req := s.Request
 	req.Operation, req.Wait = op.String(), s.waitOf(client)
-	var dead lock.Info
+	var dead lock.Record
 	terms := s.terms(ctx, op, &dead, st, client)
 	if !s.WaitGiven && (op.Command == "wrap" || req.Wait > 0) {
 		terms.OutlastDead = s.outlastDead
@@ -48,13 +48,15 @@ func (s *Supervisor) take(ctx context.Context, st *State, client *Client, op rec
 	hold, err := st.Acquire(ctx, req, terms)
 	switch {
 	case errors.Is(err, errLeftToAHuman):
-		return nil, expiredError(st, dead, errLeftToAHuman.reason, "Check the state against what exists, then: "+st.Command("unlock", "--id", dead.ID))
+		return nil, expiredError(st, dead.Info, errLeftToAHuman.reason, "Check the state against what exists, then: "+st.Command("unlock", "--id", dead.Info.ID))
 	case errors.Is(err, errOldPlan):
-		return nil, expiredError(st, dead, errOldPlan.reason, errOldPlan.advice)
+		return nil, expiredError(st, dead.Info, errOldPlan.reason, errOldPlan.advice)
 	case err != nil:
 		return nil, err
 	}
-	return s.beginHolding(ctx, st, hold, hold, client, scratch), nil
+	h := s.newHolding(st, hold, scratch)
+	h.cleanUpAfter(ctx, dead, client)
+	return h, nil
 }
 
 // waitOf returns how long to wait for a lock: as --wait says, or else as the client's -lock-timeout does.
@@ -77,14 +79,14 @@ func operation(command, program string, client *Client) record.Operation {
 }
 
 // terms are those of a supervised lock, on which a lapse is no loss until the store says so.
-// Dead is set to each dead holder that is met.
-func (s *Supervisor) terms(ctx context.Context, op record.Operation, dead *lock.Info, st *State, client *Client) protocol.Terms {
+// Each dead holder that is met is noted in dead: for a lock of lockctl lock, the guest that died under it, if any.
+func (s *Supervisor) terms(ctx context.Context, op record.Operation, dead *lock.Record, st *State, client *Client) protocol.Terms {
 	return protocol.Terms{
 		Supervised: true,
 		Abandoned:  func(r lock.Record) bool { return r.Lease == 0 && child.Dead(livenessPath(r.Nonce)) },
 		TakeOver: func(r lock.Record) (string, error) {
 			r = unfinished.Behind(ctx, st.Backend, st.Key, r)
-			switch *dead = r.Info; {
+			switch *dead = r; {
 			case s.OnExpired == Fail:
 				return "", errLeftToAHuman
 			case s.OnExpired == Replan && client.savedPlanBy(unfinished.KnownSince(r.Info)):
@@ -108,29 +110,33 @@ func (s *Supervisor) outlastDead(holder lock.Record) bool {
 	return true
 }
 
-// beginHolding cleans up after any holder that the new one has replaced. The state is written
-// under held, which is hold unless that is only a guest's turn.
-func (s *Supervisor) beginHolding(ctx context.Context, st *State, hold *protocol.Hold, held heldLock, client *Client, scratch scratch) *holding {
-	info := hold.Info()
+func (s *Supervisor) newHolding(st *State, hold *protocol.Hold, scratch scratch) *holding {
 	h := &holding{hold: hold, endLiveness: func() {}, guard: &guard{
-		Supervisor: s, state: st, lock: held, lease: hold,
-		shared: outerHold{ID: info.ID, Created: info.Created, Dir: scratch.dir},
+		Supervisor: s, state: st, lock: hold, lease: hold,
+		shared: outerHold{ID: hold.Info().ID, Created: hold.Info().Created, Dir: scratch.dir},
 	}}
 	// Without this file, a lock that has no lease stays after a kill, as Terraform's does.
 	if release, err := child.NewLiveness(livenessPath(hold.Nonce())); err == nil {
 		h.shared.Liveness, h.endLiveness = livenessPath(hold.Nonce()), release
 	}
-	dead, replaced := hold.ReplacedRecord()
+	return h
+}
+
+// cleanUpAfter cleans up after any holder that this one has replaced. Met is what terms noted.
+// Unlike [unfinished.AfterTakeOver] it sets a mark, since the serial may have to be raised later.
+func (h *holding) cleanUpAfter(ctx context.Context, met lock.Record, client *Client) {
+	dead, replaced := h.hold.ReplacedRecord()
 	if !replaced {
-		return h
+		return
+	} else if record.IsManual(dead.Info) {
+		dead = met
 	}
-	dead = unfinished.Behind(ctx, st.Backend, st.Key, dead)
-	defer unfinished.RemoveGuest(ctx, st.Backend, st.Key, dead) // Our own record now says what that one did.
-	_ = os.Remove(livenessPath(dead.Nonce))                     // Only one that died on this machine has left it.
-	if err := unfinished.MendDigest(ctx, st.Backend, st.Key, dead); err != nil {
-		s.Warn("could not check the digest that the dead holder left: " + err.Error())
+	defer unfinished.RemoveGuest(ctx, h.state.Backend, h.state.Key, dead) // Our own record now says what that one did.
+	_ = os.Remove(livenessPath(dead.Nonce))                               // Only one that died on this machine has left it.
+	if err := unfinished.MendDigest(ctx, h.state.Backend, h.state.Key, dead); err != nil {
+		h.Warn("could not check the digest that the dead holder left: " + err.Error())
 	}
-	if record.ParseOperation(info.Operation).AfterUnfinished {
+	if record.ParseOperation(h.hold.Info().Operation).AfterUnfinished {
 		h.shared.Dead = &lock.Info{ID: dead.Info.ID, Who: dead.Info.Who, Operation: dead.Info.Operation}
 		h.setMark(mark{At: cmp.Or(unfinished.KnownSince(dead.Info), time.Now())})
 		// A saved plan may be from after the unfinished apply: see refusePlan. And Terraform
@@ -139,7 +145,6 @@ func (s *Supervisor) beginHolding(ctx context.Context, st *State, hold *protocol
 			_ = h.makePlansStale(ctx, client) // The release tries again, and explains a failure.
 		}
 	}
-	return h
 }
 
 // release ends the holding, and weighs how that went against the command's result. While

@@ -64,26 +64,14 @@ func (j *job) join(ctx context.Context, outer outerHolds, wantsLock bool) Result
 		return failed(err)
 	}
 	defer done()
-	var turn *protocol.Hold
 	if needsTurn {
-		if turn, err = j.takeTurn(ctx); err != nil {
-			return failed(err)
-		}
+		return j.runInTurn(ctx, hold)
 	}
 	// The holder may have released the lock during the wait.
 	if guest, err = j.findHold(ctx, hold); err != nil {
-		if turn != nil {
-			_ = turn.Unlock(ctx) // Otherwise it expires.
-		}
 		return failed(err)
 	}
-	if turn == nil {
-		return j.runAsGuest(ctx, &guard{Supervisor: j.Supervisor, state: j.state, lock: guest, lease: leaseOfHolder(hold), shared: hold, joined: true})
-	}
-	both := newGuestInTurn(guest, turn)
-	h := j.beginHolding(ctx, j.state, turn, both, j.client, scratch{})
-	h.lease, h.joined, h.shared.ID, h.shared.Created = both, true, hold.ID, hold.Created
-	return h.release(ctx, j.runAsGuest(ctx, h.guard))
+	return j.runAsGuest(ctx, &guard{Supervisor: j.Supervisor, state: j.state, lock: guest, lease: leaseOfHolder(hold), shared: hold, joined: true})
 }
 
 // runAsGuest asks at the end whether the lock has lasted, as a holder's release would.
@@ -97,17 +85,33 @@ func (j *job) runAsGuest(ctx context.Context, g *guard) Result {
 	return result
 }
 
-// takeTurn takes the lock that keeps guests on other machines out. It waits for as long as one is at work.
-func (j *job) takeTurn(ctx context.Context) (*protocol.Hold, error) {
+// runInTurn is runAsGuest under a second lock, which keeps guests on other machines out. It
+// waits for as long as one of them is at work.
+func (j *job) runInTurn(ctx context.Context, hold outerHold) Result {
 	req, op := j.Request, operation("wrap", j.client.args[0], j.client)
 	if req.Operation, req.Queue = op.String(), false; !j.WaitGiven {
 		req.Wait = longestTurn
 	}
-	turn, err := j.state.Locker().LockOn(ctx, j.state.Key+record.JoinedSuffix, req, j.terms(ctx, op, new(lock.Info), j.state, j.client))
+	var dead lock.Record
+	turn, err := j.state.Locker().LockOn(ctx, j.state.Key+record.JoinedSuffix, req, j.terms(ctx, op, &dead, j.state, j.client))
 	if err != nil {
-		return nil, fmt.Errorf("clients that join one lock take turns by a second one, on %s%s: %w", j.state.URL, record.JoinedSuffix, err)
+		return failed(fmt.Errorf("clients that join one lock take turns by a second one, on %s%s: %w", j.state.URL, record.JoinedSuffix, err))
 	}
-	return turn, nil
+	// The holder may have released the lock during the wait.
+	guest, err := j.findHold(ctx, hold)
+	if err != nil {
+		if record.ParseOperation(turn.Info().Operation).AfterUnfinished {
+			_ = turn.Detach() // It is the only trace of the apply that it replaced, so it is left to expire.
+		} else {
+			_ = turn.Unlock(ctx) // After a failure it expires.
+		}
+		return failed(err)
+	}
+	both := newGuestInTurn(guest, turn)
+	h := j.newHolding(j.state, turn, scratch{})
+	h.lock, h.lease, h.joined, h.shared.ID, h.shared.Created = both, both, true, hold.ID, hold.Created
+	h.cleanUpAfter(ctx, dead, j.client)
+	return h.release(ctx, j.runAsGuest(ctx, h.guard))
 }
 
 // A guestInTurn is a lock that we have joined, and our turn under it. It lasts while both do.
