@@ -14,7 +14,6 @@ package backend
 import (
 	"context"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/statelock/statelock/backend/ddblock"
@@ -24,6 +23,7 @@ import (
 	"github.com/statelock/statelock/internal/engine/handle"
 	"github.com/statelock/statelock/internal/migration/cutover"
 	"github.com/statelock/statelock/internal/protocol"
+	"github.com/statelock/statelock/internal/record"
 	"github.com/statelock/statelock/internal/run/unfinished"
 	"github.com/statelock/statelock/internal/state"
 	"github.com/statelock/statelock/lock"
@@ -134,7 +134,7 @@ func (b *Backend) hold(ctx context.Context, workspace string, take func(key stri
 	}
 	held := &engine.State{Backend: b.inner(), Key: key, Hold: hold, Session: b.inner().States().Session(key, hold)}
 	// The dead lock was the only sign of that apply, and the next lockctl will not see it.
-	if dead, replaced := hold.Replaced(); replaced && strings.HasPrefix(dead.Operation, "lockctl ") {
+	if dead, replaced := hold.Replaced(); replaced && record.ParseOperation(dead.Operation).Command != "" {
 		err := unfinished.AfterTakeOver(ctx, b.inner(), key, hold)
 		if held.CleanedUp = err == nil; err != nil {
 			b.inner().States().Logger.WarnContext(ctx, "could not make the plans from before an unfinished apply stale", "key", key, "error", err)

@@ -53,7 +53,9 @@ func Start(s *backend.State) (*Fence, error) {
 	if err != nil {
 		return nil, err
 	}
-	if f.proxy, err = startProxy(ctx, f.state); err != nil {
+	b := f.state.Backend
+	say := func(message string) { b.States().Logger.WarnContext(ctx, message) }
+	if f.proxy, err = proxy.Guard(ctx, b, proxy.Options{Lock: f.state.Hold, Say: say}); err != nil {
 		return nil, fmt.Errorf("%w: no fence can stand, since %w", lock.ErrInvalid, err)
 	}
 	if err := f.prepare(ctx); err != nil {
@@ -61,17 +63,6 @@ func Start(s *backend.State) (*Fence, error) {
 		return nil, err
 	}
 	return f, nil
-}
-
-func startProxy(ctx context.Context, s *engine.State) (*proxy.Fence, error) {
-	opts := proxy.Options{Lock: s.Hold, Say: func(message string) { s.Backend.States().Logger.WarnContext(ctx, message) }}
-	switch {
-	case s.Backend.HasOwnProxies():
-		return nil, errors.New("the backend has proxy arguments of its own")
-	case s.Backend.Bucket() == nil: // It is from backendtest, and has no address to guard.
-		return proxy.Start(opts)
-	}
-	return proxy.Guard(ctx, s.Backend, opts)
 }
 
 // prepare cleans up after earlier runs, and notes the state that the client starts from.

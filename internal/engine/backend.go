@@ -3,13 +3,11 @@
 package engine
 
 import (
-	"context"
 	"log/slog"
 	"time"
 
 	"github.com/statelock/statelock/internal/engine/locker"
 	"github.com/statelock/statelock/internal/protocol"
-	"github.com/statelock/statelock/internal/record"
 	"github.com/statelock/statelock/internal/retry"
 	"github.com/statelock/statelock/internal/state"
 	"github.com/statelock/statelock/internal/store/ddbstore"
@@ -97,11 +95,6 @@ func (b *Backend) Retry() retry.Policy { return b.states.Retry }
 // Locker returns the Locker of the configured mode.
 func (b *Backend) Locker() *protocol.Locker { return b.locker }
 
-// Waiters returns the queue for the lock on key.
-func (b *Backend) Waiters(ctx context.Context, key string) ([]record.Waiter, error) {
-	return b.locker.Waiters(ctx, key)
-}
-
 // Halves returns the Locker on each store alone. items is nil without a table.
 func (b *Backend) Halves() (lockfiles, items *locker.Locker) { return b.lockfiles, b.items }
 
@@ -122,9 +115,6 @@ func (b *Backend) Items() protocol.Store { return b.opts.Items }
 
 // Bucket returns the bucket.
 func (b *Backend) Bucket() *s3store.Bucket { return b.opts.Bucket }
-
-// LockTags returns the tags of the lockfiles, and of what is kept beside them.
-func (b *Backend) LockTags() map[string]string { return b.Bucket().LockTags() }
 
 // Table returns the table, or nil if there is none.
 func (b *Backend) Table() *ddbstore.Table { return b.opts.Table }

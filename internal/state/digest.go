@@ -20,6 +20,11 @@ func Digest(data []byte) string {
 	return hex.EncodeToString(sum[:])
 }
 
+// StoredDigest returns the digest that the table has for a state, or "". There must be a table.
+func (s *Store) StoredDigest(ctx context.Context, key string) (string, error) {
+	return retry.Do(ctx, s.Retry, func() (string, error) { return s.Digests.Get(ctx, key) })
+}
+
 // Hash returns the digest that the stored state should have, or "" if there is no
 // state. It downloads the state without keeping it.
 func (s *Store) Hash(ctx context.Context, key string) (string, error) {

@@ -125,7 +125,7 @@ func (w *write) failure(err error) error {
 // findKnown returns the ETag that a delete may name, or "" if there is no state. It returns a
 // conflict if this session has neither read nor sent those bytes.
 func (s *Session) findKnown(ctx context.Context) (string, error) {
-	etag, err := s.store.etag(ctx, s.key)
+	etag, err := s.store.ETag(ctx, s.key)
 	if err != nil || etag == "" || etag == s.etag {
 		return etag, err
 	}

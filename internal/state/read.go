@@ -36,7 +36,7 @@ func (s *Store) read(ctx context.Context, key string) (data []byte, etag string,
 		return data, etag, err
 	}
 	for retries := 0; ; retries++ {
-		want, err := retry.Do(ctx, s.Retry, func() (string, error) { return s.Digests.Get(ctx, key) })
+		want, err := s.StoredDigest(ctx, key)
 		if err != nil {
 			return nil, "", err
 		}
@@ -49,7 +49,7 @@ func (s *Store) read(ctx context.Context, key string) (data []byte, etag string,
 		if err := s.Retry.Clock.Sleep(ctx, mismatchPause); err != nil {
 			return nil, "", err
 		}
-		now, err := s.etag(ctx, key)
+		now, err := s.ETag(ctx, key)
 		if err == nil && now != etag {
 			data, etag, err = s.download(ctx, key)
 		}
@@ -88,7 +88,8 @@ func (s *Store) download(ctx context.Context, key string) ([]byte, string, error
 	return body.bytes(), etag, nil
 }
 
-func (s *Store) etag(ctx context.Context, key string) (string, error) {
+// ETag returns the stored state's ETag, or "" if there is no state.
+func (s *Store) ETag(ctx context.Context, key string) (string, error) {
 	return retry.Do(ctx, s.Retry, func() (string, error) { return s.Objects.ETag(ctx, key) })
 }
 

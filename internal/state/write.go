@@ -123,7 +123,7 @@ func (w *write) compare(ctx context.Context) error {
 	if trusted && w.store.Digests == nil {
 		return nil
 	}
-	switch etag, err := w.store.etag(ctx, w.key); {
+	switch etag, err := w.store.ETag(ctx, w.key); {
 	case trusted && w.etag == "" && errors.Is(err, lock.ErrAccessDenied):
 		return nil // Without s3:ListBucket, that is how a missing key reads.
 	case err != nil:

@@ -156,7 +156,7 @@ func MendDigest(ctx context.Context, b *engine.Backend, key string, dead lock.Re
 	if states.Digests == nil || b.Bucket() == nil {
 		return nil
 	}
-	stored, err := retry.Do(ctx, b.Retry(), func() (string, error) { return states.Digests.Get(ctx, key) })
+	stored, err := states.StoredDigest(ctx, key)
 	if err != nil || stored == "" {
 		return err
 	}

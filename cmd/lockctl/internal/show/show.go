@@ -58,7 +58,7 @@ func run(ctx context.Context, o *options) error {
 		queueErr, copiesErr error
 		reading             sync.WaitGroup
 	)
-	reading.Go(func() { waiters, queueErr = s.Waiters(ctx, t.Key) })
+	reading.Go(func() { waiters, queueErr = s.Locker().Waiters(ctx, t.Key) })
 	reading.Go(func() { copies, copiesErr = recovery.Waiting(ctx, s, t.Key) })
 	entry, err := s.Locker().Inspect(ctx, t.Key)
 	reading.Wait()
