@@ -15,7 +15,7 @@ import (
 	"github.com/hashicorp/hcl/v2/hclwrite"
 	"github.com/zclconf/go-cty/cty"
 
-	"github.com/statelock/statelock/internal/tf/tfdir"
+	"github.com/statelock/statelock/internal/tf/backendargs"
 )
 
 // A Kind is one of the two edits of a migration.
@@ -109,7 +109,7 @@ func lockArguments(src []byte) (found arguments, err error) {
 		return nil, errSyntax
 	}
 	add := func(name string, a argument) {
-		if a.src, a.isLockfile, a.isKey = src, name == lockfileName, name == "key"; a.isLockfile || a.isKey || slices.Contains(tfdir.TableNames, name) {
+		if a.src, a.isLockfile, a.isKey = src, name == lockfileName, name == "key"; a.isLockfile || a.isKey || slices.Contains(backendargs.TableNames, name) {
 			found = append(found, a)
 		}
 	}

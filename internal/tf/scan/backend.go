@@ -7,6 +7,7 @@ import (
 	"sync"
 
 	"github.com/statelock/statelock/internal/state"
+	"github.com/statelock/statelock/internal/tf/backendargs"
 	"github.com/statelock/statelock/internal/tf/eval"
 	"github.com/statelock/statelock/internal/tf/tfdir"
 )
@@ -16,7 +17,7 @@ type scannedBackend struct {
 	*visit
 	kind  Kind
 	at    eval.Place
-	block tfdir.Settings
+	block backendargs.Settings
 	// tooOld says why the client cannot have use_lockfile, if it cannot.
 	tooOld func() string
 }
@@ -24,7 +25,7 @@ type scannedBackend struct {
 // A variant is one way to initialise a backend: the state that it gives, or why it gives none.
 type variant struct {
 	declaration Declaration
-	settings    tfdir.Settings
+	settings    backendargs.Settings
 	err         error
 }
 
@@ -65,7 +66,7 @@ func (v *visit) backend(mod *eval.Module) bool {
 
 func (b scannedBackend) withLine(line stackLine) variant {
 	dir := b.stack.Dir
-	options, err := b.stack.ReadOptions(line.BackendConfig, tfdir.FromStacks, line.at, dir.Path)
+	options, err := b.stack.ReadOptions(line.BackendConfig, backendargs.FromStacks, line.at, dir.Path)
 	if err != nil {
 		return variant{err: err}
 	}
@@ -80,15 +81,14 @@ func (b scannedBackend) withLine(line stackLine) variant {
 }
 
 // with lays options over the block. Given says where they come from, if there are any.
-func (b scannedBackend) with(options tfdir.Settings, given *Given) variant {
-	return b.variantOf(tfdir.Overlay(b.block, b.stack.Options, options, b.flags), given)
+func (b scannedBackend) with(options backendargs.Settings, given *Given) variant {
+	return b.variantOf(backendargs.Overlay(b.block, b.stack.Options, options, b.flags), given)
 }
 
-func (b scannedBackend) variantOf(merged tfdir.Settings, given *Given) variant {
+func (b scannedBackend) variantOf(merged backendargs.Settings, given *Given) variant {
 	found, err := declare(b.kind, b.stack, b.at, merged)
 	if errors.Is(err, tfdir.ErrPartial) && given != nil {
-		c, _ := merged.Lock() // It has just been read.
-		err = given.At.Because(errIncomplete, "neither this nor the backend at %s sets %s", b.at, tfdir.Missing(c))
+		err = given.At.Because(errIncomplete, "neither this nor the backend at %s sets %s", b.at, merged.Missing())
 	}
 	found.Given = given
 	return variant{declaration: found, settings: merged, err: err}

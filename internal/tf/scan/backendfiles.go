@@ -10,8 +10,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/statelock/statelock/internal/tf/backendargs"
 	"github.com/statelock/statelock/internal/tf/eval"
-	"github.com/statelock/statelock/internal/tf/tfdir"
 )
 
 // variants returns the states of a block that no stacks line names: one for each backend file, and the
@@ -37,7 +37,7 @@ func (b scannedBackend) variants() []variant {
 	isNew := func(v variant) bool {
 		return v.err == nil && !slices.ContainsFunc(variants, func(other variant) bool { return other.declaration.isSameState(v.declaration) })
 	}
-	merged, hasOnlyMoved, err := b.stack.AsInitialised(b.block, tfdir.Overlay(b.block, b.stack.Options, b.flags), b.at)
+	merged, hasOnlyMoved, err := b.stack.AsInitialised(b.block, backendargs.Overlay(b.block, b.stack.Options, b.flags), b.at)
 	current := variant{err: err}
 	if err == nil {
 		current = b.variantOf(merged, nil)
@@ -64,7 +64,7 @@ func (b scannedBackend) withFile(file string) variant {
 	if err != nil {
 		return variant{err: err}
 	}
-	options, err := b.stack.ParseFile(file, src, tfdir.FromFile)
+	options, err := b.stack.ParseFile(file, src, backendargs.FromFile)
 	if err != nil {
 		return variant{err: err}
 	}

@@ -8,53 +8,45 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/zclconf/go-cty/cty"
-
+	"github.com/statelock/statelock/internal/tf/backendargs"
 	"github.com/statelock/statelock/internal/tf/eval"
-	"github.com/statelock/statelock/internal/tf/tfdir"
 )
 
 // ErrChosen is in the Problem of a backend whose state depends on the environment, on a variable's
 // default or on a command. The scan declares the one state that it saw, and there may be others.
 var ErrChosen = errors.New("each run chooses the state")
 
-// decisive has the names of the arguments that decide which lock a backend takes.
-var decisive = [][]string{{"bucket"}, {"key"}, {"workspace_key_prefix"}, tfdir.TableNames, {"use_lockfile"}}
-
 // checkChoices sets d.Varies. It returns an ErrChosen unless the stacks file settles every
 // choice that no file of the repository makes.
-func (b scannedBackend) checkChoices(d *Declaration, merged tfdir.Settings) error {
+func (b scannedBackend) checkChoices(d *Declaration, merged backendargs.Settings) error {
 	var (
 		open    []eval.Choice
 		reasons []string
 	)
-	for _, names := range decisive {
-		found, isGiven := merged.Origin(names...)
+	for _, a := range backendargs.Deciding {
+		if a.Decides == backendargs.WhichServer {
+			continue
+		}
+		found, _ := merged.Origin(a.Names...)
 		for _, choice := range found.Choices {
 			if b.run.settles(choice) {
 				continue
 			}
-			reason := choice.String() + " chooses the " + names[0]
+			reason := choice.String() + " chooses the " + a.Names[0]
 			if d.Varies = cmp.Or(d.Varies, reason); choice.Kind != eval.ByWrittenVariable {
 				open, reasons = eval.AddChoices(open, choice), append(reasons, reason)
 			}
 		}
 		// A run that is given the table's file gets every other argument of that file with it.
-		isOption := found.From == tfdir.FromEnvironment || found.From == tfdir.FromFlag
-		if isGiven && (found.From == tfdir.FromInit && !isDefault(found.Value) || isOption && found.At.File != d.TableAt.File) &&
-			!b.run.settlesOptions(found) {
-			d.Varies = cmp.Or(d.Varies, "an option of init chooses the "+names[0])
+		isOption := found.From == backendargs.FromEnvironment || found.From == backendargs.FromFlag
+		if merged.IsOnlyRecorded(a) || isOption && found.At.File != d.TableAt.File && !b.run.settlesOptions(found) {
+			d.Varies = cmp.Or(d.Varies, "an option of init chooses the "+a.Names[0])
 		}
 	}
 	if len(open) == 0 {
 		return nil
 	}
 	return b.at.Because(ErrChosen, "%s; for each value, add a stacks line such as %s", strings.Join(reasons, ", and "), b.stacks.lineFor(d.Dir, open))
-}
-
-// isDefault reports whether a recorded value is one that init writes for an argument that is not set.
-func isDefault(value cty.Value) bool {
-	return value.RawEquals(cty.False) || eval.IsEmptyString(value) || value.RawEquals(cty.StringVal("env:"))
 }
 
 // settles reports whether the stacks file fixes a choice. We cannot know what a command reads,
@@ -76,7 +68,7 @@ func (r run) settles(choice eval.Choice) bool {
 }
 
 // settlesOptions reports whether an option of init comes from a variable that the stacks file sets.
-func (r run) settlesOptions(option tfdir.Setting) bool {
+func (r run) settlesOptions(option backendargs.Setting) bool {
 	return len(option.Choices) > 0 && !slices.ContainsFunc(option.Choices, func(c eval.Choice) bool { return !r.settles(c) })
 }
 

@@ -6,6 +6,7 @@ import (
 
 	"github.com/statelock/statelock/internal/protocol"
 	"github.com/statelock/statelock/internal/state"
+	"github.com/statelock/statelock/internal/tf/backendargs"
 	"github.com/statelock/statelock/internal/tf/eval"
 	"github.com/statelock/statelock/internal/tf/tfdir"
 )
@@ -75,17 +76,17 @@ type Access struct {
 }
 
 // declare returns the state that the arguments name, or why they name none.
-func declare(kind Kind, stack *tfdir.Stack, at eval.Place, settings tfdir.Settings) (Declaration, error) {
+func declare(kind Kind, stack *tfdir.Stack, at eval.Place, settings backendargs.Settings) (Declaration, error) {
 	c, err := settings.Lock()
 	if err != nil {
 		return Declaration{}, err
-	} else if c.Bucket == "" || c.Key == "" {
-		return Declaration{}, at.Because(tfdir.ErrPartial, "the backend has no %s", tfdir.Missing(c))
+	} else if settings.Missing() != "" {
+		return Declaration{}, at.Because(tfdir.ErrPartial, "the backend has no %s", settings.Missing())
 	}
 	d := Declaration{
 		Kind: kind, Dir: stack.Dir.Path, File: at.File, Line: at.Line, Bucket: c.Bucket, Key: c.Key,
 		WorkspaceKeyPrefix: *cmp.Or(c.WorkspaceKeyPrefix, new("env:")), DynamoDBTable: c.DynamoDBTable, UseLockfile: c.UseLockfile,
-		TableAt: originOf(stack, settings, tfdir.TableNames...), LockfileAt: originOf(stack, settings, "use_lockfile"),
+		TableAt: originOf(stack, settings, backendargs.TableNames...), LockfileAt: originOf(stack, settings, "use_lockfile"),
 	}
 	if d.LockfileAt = cmp.Or(d.LockfileAt, d.TableAt); d.LockfileAt.Form == 0 {
 		d.LockfileAt = originOf(stack, settings, "key")

@@ -1,6 +1,7 @@
 package scan
 
 import (
+	"github.com/statelock/statelock/internal/tf/backendargs"
 	"github.com/statelock/statelock/internal/tf/eval"
 	"github.com/statelock/statelock/internal/tf/terragrunt"
 	"github.com/statelock/statelock/internal/tf/tfdir"
@@ -34,19 +35,19 @@ const (
 )
 
 // originOf finds where an argument is set, under any of its names.
-func originOf(stack *tfdir.Stack, settings tfdir.Settings, names ...string) Origin {
+func originOf(stack *tfdir.Stack, settings backendargs.Settings, names ...string) Origin {
 	found, isSet := settings.Origin(names...)
 	at, unit := found.At, stack.Unit
 	switch {
 	case !isSet:
 		return Origin{}
-	case found.From == tfdir.FromInit:
+	case found.From == backendargs.FromInit:
 		return Origin{at, Untraced}
-	case found.From == tfdir.FromBlock && unit != nil:
+	case found.From == backendargs.FromBlock && unit != nil:
 		return originInUnit(unit, at, names)
-	case found.From == tfdir.FromBlock:
+	case found.From == backendargs.FromBlock:
 		return Origin{at, InBlock}
-	case found.IsPair && found.From == tfdir.FromStacks:
+	case found.IsPair && found.From == backendargs.FromStacks:
 		return Origin{at, InStacks}
 	case found.IsPair:
 		return Origin{at, InOption}

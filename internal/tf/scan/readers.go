@@ -9,8 +9,8 @@ import (
 	"github.com/zclconf/go-cty/cty/convert"
 
 	"github.com/statelock/statelock/internal/state"
+	"github.com/statelock/statelock/internal/tf/backendargs"
 	"github.com/statelock/statelock/internal/tf/eval"
-	"github.com/statelock/statelock/internal/tf/tfdir"
 )
 
 var readerSchema = &hcl.BodySchema{Attributes: []hcl.AttributeSchema{
@@ -78,7 +78,7 @@ func (v *visit) reader(source *eval.Source, s *eval.Scope) error {
 	if err = cmp.Or(kindErr, workspaceErr, err); err == nil {
 		found.Workspace = cmp.Or(workspace, state.DefaultWorkspace)
 		v.add(found, config)
-	} else if problem := eval.AsProblem(source.At.File, err); !config.Find(tfdir.TableNames...).IsSet() {
+	} else if problem := eval.AsProblem(source.At.File, err); !config.Find(backendargs.TableNames...).IsSet() {
 		return problem.Because(errHarmless, "%s", problem.Message)
 	}
 	return err
@@ -107,7 +107,7 @@ func stringOf(attribute *hcl.Attribute, s *eval.Scope) (string, error) {
 
 // readerConfig evaluates an object literal field by field, so that a role known
 // only during a plan does not hide the bucket and the key.
-func (v *visit) readerConfig(config *hcl.Attribute, s *eval.Scope) (tfdir.Settings, error) {
+func (v *visit) readerConfig(config *hcl.Attribute, s *eval.Scope) (backendargs.Settings, error) {
 	if config == nil {
 		return nil, nil
 	}
@@ -120,7 +120,7 @@ func (v *visit) readerConfig(config *hcl.Attribute, s *eval.Scope) (tfdir.Settin
 			}
 			attributes[name] = &hcl.Attribute{Name: name, Expr: pair.Value, Range: pair.Key.Range(), NameRange: pair.Key.Range()}
 		}
-		return v.stack.Evaluate(attributes, tfdir.FromBlock, s)
+		return v.stack.Evaluate(attributes, backendargs.FromBlock, s)
 	}
 	result, at := s.Evaluate(config.Expr), eval.PlaceOf(config.NameRange)
 	if result.Err != nil {
@@ -128,9 +128,9 @@ func (v *visit) readerConfig(config *hcl.Attribute, s *eval.Scope) (tfdir.Settin
 	} else if t := result.Value.Type(); result.Value.IsNull() || !t.IsObjectType() && !t.IsMapType() {
 		return nil, at.Errorf("config must be an object")
 	}
-	settings := tfdir.Settings{}
+	settings := backendargs.Settings{}
 	for name, value := range result.Value.Elements() {
-		if err := v.stack.Set(settings, name.AsString(), eval.Result{Value: value}, tfdir.FromBlock, at); err != nil {
+		if err := v.stack.Set(settings, name.AsString(), eval.Result{Value: value}, backendargs.FromBlock, at); err != nil {
 			return nil, err
 		}
 	}

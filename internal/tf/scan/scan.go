@@ -16,6 +16,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/statelock/statelock/internal/tf/backendargs"
 	"github.com/statelock/statelock/internal/tf/eval"
 	"github.com/statelock/statelock/internal/tf/terragrunt"
 	"github.com/statelock/statelock/internal/tf/tfdir"
@@ -50,7 +51,7 @@ type scanner struct {
 	env             eval.Env
 	globs, excluded []string
 	stacks          *stacks
-	flags           tfdir.Settings
+	flags           backendargs.Settings
 	// sources has the real path of each directory that a unit takes its module from.
 	sources sync.Map
 	// pins has the result of oldPin for each directory.
@@ -90,7 +91,7 @@ func Scan(ctx context.Context, roots []string, opts Options) (result Result, err
 	if s.stacks, err = readStacks(opts.Stacks, roots); err != nil {
 		return result, err
 	}
-	s.flags, err = (&tfdir.Stack{Dir: top}).ReadOptions(opts.BackendConfig, tfdir.FromFlag, eval.Place{File: "--backend-config"}, append(roots, ".")...)
+	s.flags, err = (&tfdir.Stack{Dir: top}).ReadOptions(opts.BackendConfig, backendargs.FromFlag, eval.Place{File: "--backend-config"}, append(roots, ".")...)
 	if err != nil {
 		return result, err
 	}

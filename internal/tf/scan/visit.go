@@ -6,6 +6,7 @@ import (
 	"errors"
 	"strings"
 
+	"github.com/statelock/statelock/internal/tf/backendargs"
 	"github.com/statelock/statelock/internal/tf/eval"
 	"github.com/statelock/statelock/internal/tf/terragrunt"
 	"github.com/statelock/statelock/internal/tf/tfdir"
@@ -111,7 +112,7 @@ func (v *visit) scope(mod *eval.Module, workspace string, isChild bool) *eval.Sc
 }
 
 // add records a declaration, with the way to its store that its arguments give.
-func (v *visit) add(d Declaration, settings tfdir.Settings) {
+func (v *visit) add(d Declaration, settings backendargs.Settings) {
 	var access Access
 	if found, err := v.stack.Backend(settings, eval.Place{File: d.File, Line: d.Line}); err != nil {
 		access.Problem = new(newProblem(d.Dir, d.Kind, err))

@@ -10,6 +10,7 @@ import (
 
 	"github.com/zclconf/go-cty/cty"
 
+	"github.com/statelock/statelock/internal/tf/backendargs"
 	"github.com/statelock/statelock/internal/tf/eval"
 	"github.com/statelock/statelock/internal/tf/tfargs"
 )
@@ -91,11 +92,12 @@ func hasLocalWorkspaces(dir string) bool {
 }
 
 func recordedBackend(raw map[string]cty.Value, at eval.Place, workspace, dir string, env eval.Env) (ClientBackend, error) {
-	config, _, err := recordedSettings(raw, at).config(dir, env)
+	settings := backendargs.Recorded(raw, at)
+	config, _, err := settings.Config(dir, env)
 	if err != nil {
 		return ClientBackend{}, err
-	} else if config.Bucket == "" || config.Key == "" {
-		return ClientBackend{}, at.Because(ErrPartial, "the backend has no %s; run init again", Missing(config))
+	} else if settings.Missing() != "" {
+		return ClientBackend{}, at.Because(ErrPartial, "the backend has no %s; run init again", settings.Missing())
 	}
 	config.Environ = env.ForConfig()
 	_, knowsEndpoints := raw["endpoints"]

@@ -11,11 +11,13 @@ import (
 	"testing"
 
 	"github.com/aws/aws-sdk-go-v2/service/s3"
+	"github.com/zclconf/go-cty/cty"
 
 	"github.com/statelock/statelock/internal/testbed"
 	"github.com/statelock/statelock/internal/testbed/clients"
 	"github.com/statelock/statelock/internal/testbed/tftest"
 	"github.com/statelock/statelock/internal/testbed/tools"
+	"github.com/statelock/statelock/internal/tf/backendargs"
 	"github.com/statelock/statelock/internal/tf/eval"
 )
 
@@ -71,13 +73,12 @@ func TestInitFillsInAPartialBlockAndEveryArgumentIsKnown(t *testing.T) {
 		if err != nil || len(recorded.raw) < 25 {
 			t.Fatal(recorded, err)
 		}
-		for name := range retired {
-			if program == tools.Terraform && recorded.knows(name) {
+		for name := range recorded.raw {
+			set := backendargs.Settings{name: {Result: eval.Result{Value: cty.True}}}
+			if program == tools.Terraform && set.Retired() != "" {
 				t.Errorf("Terraform still knows %s", name)
 			}
-		}
-		for name := range recorded.raw {
-			if err := checkName(name, FromBlock, eval.Place{}); err != nil {
+			if err := backendargs.CheckName(name, backendargs.FromBlock, eval.Place{}); err != nil {
 				t.Error(err)
 			}
 		}

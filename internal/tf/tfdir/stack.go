@@ -5,10 +5,12 @@ import (
 	"errors"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/hashicorp/hcl/v2"
 
 	"github.com/statelock/statelock/internal/text"
+	"github.com/statelock/statelock/internal/tf/backendargs"
 	"github.com/statelock/statelock/internal/tf/eval"
 	"github.com/statelock/statelock/internal/tf/terragrunt"
 )
@@ -21,7 +23,7 @@ type Stack struct {
 	Unit *terragrunt.Unit
 	// Options has the -backend-config options that the environment and Terragrunt add to every
 	// init, and Variables the -var and -var-file options.
-	Options   Settings
+	Options   backendargs.Settings
 	Variables []eval.Option
 	// Warnings grows as arguments are read.
 	Warnings []error
@@ -46,7 +48,7 @@ func (s *Stack) Run(workspace string) eval.Run {
 }
 
 // Declared returns the arguments of the module's s3 backend, and where it is declared.
-func (s *Stack) Declared(mod *eval.Module, scope *eval.Scope) (Settings, eval.Place, error) {
+func (s *Stack) Declared(mod *eval.Module, scope *eval.Scope) (backendargs.Settings, eval.Place, error) {
 	block, err := mod.BackendBlock()
 	if err != nil {
 		return nil, eval.Place{}, err
@@ -66,20 +68,20 @@ func (s *Stack) Declared(mod *eval.Module, scope *eval.Scope) (Settings, eval.Pl
 	return declared, eval.PlaceOf(block.DefRange), err
 }
 
-func (s *Stack) remoteStateSettings(remote *terragrunt.Backend, mod *eval.Module, scope *eval.Scope) (declared Settings, err error) {
+func (s *Stack) remoteStateSettings(remote *terragrunt.Backend, mod *eval.Module, scope *eval.Scope) (declared backendargs.Settings, err error) {
 	if remote.Type != "s3" {
 		return nil, otherBackend(`backend "`+remote.Type+`"`, s.Unit.At)
 	}
-	if declared = (Settings{}); remote.Block != nil {
+	if declared = (backendargs.Settings{}); remote.Block != nil {
 		declared, err = s.blockSettings(remote.Block, mod, scope)
 	}
 	for i := 0; i < len(remote.Arguments) && err == nil; i++ {
-		err = s.Set(declared, remote.Arguments[i].Name, remote.Arguments[i].Result, FromBlock, s.Unit.At)
+		err = s.Set(declared, remote.Arguments[i].Name, remote.Arguments[i].Result, backendargs.FromBlock, s.Unit.At)
 	}
 	return declared, err
 }
 
-func (s *Stack) blockSettings(block *hcl.Block, mod *eval.Module, scope *eval.Scope) (Settings, error) {
+func (s *Stack) blockSettings(block *hcl.Block, mod *eval.Module, scope *eval.Scope) (backendargs.Settings, error) {
 	at := eval.PlaceOf(block.DefRange)
 	switch {
 	case block.Type != "backend":
@@ -94,16 +96,16 @@ func (s *Stack) blockSettings(block *hcl.Block, mod *eval.Module, scope *eval.Sc
 	if mod.Client == eval.Terraform {
 		scope = nil
 	}
-	return s.Evaluate(attributes, FromBlock, scope)
+	return s.Evaluate(attributes, backendargs.FromBlock, scope)
 }
 
 // Evaluate turns attributes into arguments. With a nil scope they must be constants, as for Terraform.
-func (s *Stack) Evaluate(attributes hcl.Attributes, from Layer, scope *eval.Scope) (Settings, error) {
+func (s *Stack) Evaluate(attributes hcl.Attributes, from backendargs.Layer, scope *eval.Scope) (backendargs.Settings, error) {
 	evaluate, cause := scope.Evaluate, ErrUnknownValue
 	if scope == nil {
 		evaluate, cause = s.Dir.Budget.Constant, ErrTofuOnly
 	}
-	settings := Settings{}
+	settings := backendargs.Settings{}
 	for _, attribute := range slices.SortedFunc(maps.Values(attributes), func(a, b *hcl.Attribute) int {
 		return cmp.Compare(a.Range.Start.Byte, b.Range.Start.Byte)
 	}) {
@@ -126,11 +128,11 @@ func (s *Stack) Evaluate(attributes hcl.Attributes, from Layer, scope *eval.Scop
 
 // Set adds an argument to settings. A name that we do not know is an error, unless the client
 // that ran init here knows it. That client is newer than we are, so the argument is left out.
-func (s *Stack) Set(settings Settings, name string, result eval.Result, from Layer, at eval.Place) error {
-	err := checkName(name, from, at)
+func (s *Stack) Set(settings backendargs.Settings, name string, result eval.Result, from backendargs.Layer, at eval.Place) error {
+	err := backendargs.CheckName(name, from, at)
 	switch {
 	case err == nil:
-		settings[name] = newSetting(name, result, from, at)
+		settings[name] = backendargs.NewSetting(name, result, from, at)
 	case s.initKnows(name):
 		s.Warnings = append(s.Warnings, at.Because(ErrNewArgument, "lockctl does not know the argument %s, which init accepted, and ignores it", name))
 	default:
@@ -167,14 +169,20 @@ func otherBackend(kind string, at eval.Place) error {
 	return at.Because(ErrOtherBackend, "the state is kept by %s, and lockctl works on the s3 backend alone; give a directory that uses it, or s3://BUCKET/KEY", kind)
 }
 
-// Backend returns the backend that these arguments give the stack's client. It leaves out the
-// workspace and Config.Environ. The backend is declared at the given place.
-func (s *Stack) Backend(settings Settings, at eval.Place) (Backend, error) {
-	config, warnings, err := settings.config(s.Dir.Path, s.Dir.Env)
-	if err = cmp.Or(err, settings.checkState(config, at)); err != nil {
+// Backend returns the backend that these arguments give the stack's client, and fails unless it names one
+// state beyond doubt. It leaves out the workspace and Config.Environ. The backend is declared at the given place.
+func (s *Stack) Backend(settings backendargs.Settings, at eval.Place) (Backend, error) {
+	config, warnings, err := settings.Config(s.Dir.Path, s.Dir.Env)
+	switch {
+	case err != nil:
 		return Backend{}, err
-	}
-	if s.Unit != nil {
+	case settings.Missing() != "":
+		return Backend{}, at.Because(ErrPartial, "the backend has no %s; set it here or run init, "+
+			"or pass what init is given with --backend-config FILE or --backend-config %[1]s=VALUE", settings.Missing())
+	case strings.Contains(config.Bucket, "/") && !strings.HasPrefix(config.Bucket, "arn:"):
+		return Backend{}, settings.Find("bucket").At.Errorf("the bucket %q has a slash; a store may ignore that, but a lock table does not, "+
+			"so the two names would not block each other; give the bucket's name alone, and put any folder in key", config.Bucket)
+	case s.Unit != nil:
 		s.Unit.AssumeRole(&config)
 	}
 	return clientBackendOf(config, "", warnings), nil

@@ -2,10 +2,9 @@
 // key is a wrong lock, so whatever leaves the lock in doubt is a [Problem], with a file, a line and
 // a remedy. Packages eval and terragrunt supply the directory's files and values. Then:
 //
-//  1. stack.go finds the backend and evaluates its arguments, which arguments.go lists.
-//  2. options.go lays -backend-config over them.
-//  3. initialised.go compares the result with what init recorded.
-//  4. config.go turns it into a backend.Config.
+//  1. stack.go finds the backend and evaluates its arguments, which package backendargs lists.
+//  2. init_options.go lays -backend-config over them.
+//  3. init_record.go compares the result with what init recorded.
 package tfdir
 
 import (
@@ -17,6 +16,7 @@ import (
 	"slices"
 
 	"github.com/statelock/statelock/backend"
+	"github.com/statelock/statelock/internal/tf/backendargs"
 	"github.com/statelock/statelock/internal/tf/eval"
 	"github.com/statelock/statelock/internal/tf/terragrunt"
 )
@@ -86,7 +86,7 @@ func Load(ctx context.Context, opts Options) (Backend, error) {
 		return Backend{}, err
 	}
 	l, client := loader{Stack: stack, clientRuns: opts.Client != ""}, opts.Client
-	if l.flags, err = l.ReadOptions(opts.BackendConfig, FromFlag, flagPlace, l.Dir.Path, "."); err != nil {
+	if l.flags, err = l.ReadOptions(opts.BackendConfig, backendargs.FromFlag, flagPlace, l.Dir.Path, "."); err != nil {
 		return Backend{}, err
 	}
 	if err := l.AddOptions(opts.Variables, eval.Place{File: "the command line"}, nil); err != nil {
@@ -135,7 +135,7 @@ type loader struct {
 	*Stack
 	workspace   string
 	initialised *initialised
-	flags       Settings
+	flags       backendargs.Settings
 	clientRuns  bool
 }
 
@@ -173,7 +173,7 @@ func (l loader) loadAs(client string) (Backend, eval.Place, error) {
 	if err != nil {
 		return Backend{}, at, err
 	}
-	merged, warnings, err := l.initialised.reconcile(declared, Overlay(declared, l.Options, l.flags), at, l.clientRuns)
+	merged, warnings, err := l.initialised.reconcile(declared, backendargs.Overlay(declared, l.Options, l.flags), at, l.clientRuns)
 	if err != nil {
 		return Backend{}, at, err
 	}

@@ -1,4 +1,4 @@
-package tfdir
+package backendargs
 
 import (
 	"maps"
@@ -17,9 +17,9 @@ import (
 // argumentTypes has the type of each argument in arguments.go.
 var argumentTypes = func() map[string]cty.Type {
 	types, objects := maps.Clone(ignoredTypes), map[string]map[string]cty.Type{}
-	for _, f := range new(decoded).fields() {
-		for _, name := range f.names {
-			types[name], _ = gocty.ImpliedType(f.target) // A test decodes every argument.
+	for _, a := range new(decoded).all() {
+		for _, name := range a.Names {
+			types[name], _ = gocty.ImpliedType(a.target) // A test decodes every argument.
 		}
 	}
 	for name, t := range types {
@@ -37,11 +37,15 @@ var argumentTypes = func() map[string]cty.Type {
 	return types
 }()
 
+// TypeOf returns an argument's type, or cty.NilType if there is no such argument.
+func TypeOf(name string) cty.Type { return argumentTypes[name] }
+
 // plausibleName matches what may be a misspelt name. Anything else may be a secret that was
 // pasted in its place, and is not quoted.
 var plausibleName = regexp.MustCompile(`^([a-z_][a-z0-9_.-]{0,39}|[A-Z_]{1,40})$`)
 
-func checkName(name string, from Layer, at eval.Place) error {
+// CheckName refuses a name that no argument has, or that the layer may not set.
+func CheckName(name string, from Layer, at eval.Place) error {
 	if name == trustStore && from != FromFlag {
 		return at.Errorf("%s is lockctl's own argument, which Terraform and OpenTofu refuse; pass it as --backend-config %[1]s=true", name)
 	}
@@ -99,12 +103,14 @@ func conform(name string, value cty.Value, at eval.Place) (cty.Value, error) {
 	}
 	converted, err := convert.Convert(value, want)
 	if err != nil || eval.Size(converted) > eval.MaxValueSize {
-		return cty.NilVal, at.Errorf("%s must be %s", name, describe(want))
+		return cty.NilVal, at.Errorf("%s must be %s", name, Describe(name))
 	}
 	return converted, nil
 }
 
-func describe(t cty.Type) string {
+// Describe says what an argument's value must be, in words that follow "must be".
+func Describe(name string) string {
+	t := argumentTypes[name]
 	switch {
 	case t == cty.Bool:
 		return "true or false"

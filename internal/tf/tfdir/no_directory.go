@@ -8,25 +8,26 @@ import (
 
 	"github.com/zclconf/go-cty/cty"
 
+	"github.com/statelock/statelock/internal/tf/backendargs"
 	"github.com/statelock/statelock/internal/tf/eval"
 )
 
 // FromArguments reads --backend-config items without a directory. Bucket and key may be missing.
 func FromArguments(backendConfig []string) (Backend, error) {
 	stack := &Stack{Dir: &eval.Directory{Path: ".", Env: eval.NewEnv(nil), Budget: &eval.Budget{}}}
-	flags, err := stack.ReadOptions(backendConfig, FromFlag, flagPlace, ".")
+	flags, err := stack.ReadOptions(backendConfig, backendargs.FromFlag, flagPlace, ".")
 	if err != nil {
 		return Backend{}, err
 	}
-	return flags.withoutDirectory(stack.Warnings)
+	return withoutDirectory(flags, stack.Warnings)
 }
 
 // FromValues reads backend arguments that are given as Go values, of the types that
 // encoding/json takes. Bucket and key may be missing.
 func FromValues(arguments map[string]any) (Backend, error) {
-	read, at := Settings{}, eval.Place{File: "arguments"}
+	read, at := backendargs.Settings{}, eval.Place{File: "arguments"}
 	for _, name := range slices.Sorted(maps.Keys(arguments)) {
-		if err := checkName(name, FromFlag, at); err != nil {
+		if err := backendargs.CheckName(name, backendargs.FromFlag, at); err != nil {
 			return Backend{}, err
 		}
 		// Encoding would replace the bad bytes, and so name another state.
@@ -39,16 +40,16 @@ func FromValues(arguments map[string]any) (Backend, error) {
 			value, err = eval.DecodeJSON(encoded)
 		}
 		if err != nil || len(encoded) > eval.MaxArgumentSize {
-			return Backend{}, at.Errorf("%s must be %s, of at most 64 KiB", name, describe(argumentTypes[name]))
+			return Backend{}, at.Errorf("%s must be %s, of at most 64 KiB", name, backendargs.Describe(name))
 		}
-		if read[name] = newSetting(name, eval.Result{Value: value}, FromFlag, at); read[name].Err != nil {
+		if read[name] = backendargs.NewSetting(name, eval.Result{Value: value}, backendargs.FromFlag, at); read[name].Err != nil {
 			return Backend{}, read[name].Err
 		}
 	}
-	return read.withoutDirectory(nil)
+	return withoutDirectory(read, nil)
 }
 
-func (s Settings) withoutDirectory(warnings []error) (Backend, error) {
-	config, more, err := s.config(".", eval.NewEnv(nil))
+func withoutDirectory(s backendargs.Settings, warnings []error) (Backend, error) {
+	config, more, err := s.Config(".", eval.NewEnv(nil))
 	return Backend{Config: config, Workspace: defaultWorkspace, Warnings: messages(append(warnings, more...))}, err
 }

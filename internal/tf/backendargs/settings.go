@@ -1,8 +1,9 @@
-package tfdir
+package backendargs
 
 import (
 	"cmp"
 	"maps"
+	"strconv"
 	"strings"
 
 	"github.com/zclconf/go-cty/cty"
@@ -51,8 +52,8 @@ func Overlay(layers ...Settings) Settings {
 	return merged
 }
 
-// newSetting gives a result its argument's type.
-func newSetting(name string, result eval.Result, from Layer, at eval.Place) Setting {
+// NewSetting gives a result its argument's type.
+func NewSetting(name string, result eval.Result, from Layer, at eval.Place) Setting {
 	if result.Err == nil {
 		result.Value, result.Err = conform(name, result.Value, at)
 	}
@@ -100,3 +101,41 @@ func (s Settings) Origin(names ...string) (_ Setting, found bool) {
 
 // NamesState reports whether there is a bucket and a key.
 func (s Settings) NamesState() bool { return s.Find("bucket").IsSet() && s.Find("key").IsSet() }
+
+// Missing returns the first of "bucket" and "key" that is absent or empty, or "".
+func (s Settings) Missing() string {
+	for _, name := range []string{"bucket", "key"} {
+		if found := s.Find(name); !found.IsSet() || found.Err == nil && eval.IsEmptyString(found.Value) {
+			return name
+		}
+	}
+	return ""
+}
+
+// Recorded takes the arguments that a client has written down, in init's record or in a plan.
+func Recorded(raw map[string]cty.Value, at eval.Place) Settings {
+	recorded := Settings{}
+	for name, value := range raw {
+		if _, known := argumentTypes[name]; known && name != trustStore && !value.IsNull() {
+			recorded[name] = NewSetting(name, eval.Result{Value: value}, FromInit, at)
+		}
+	}
+	return recorded
+}
+
+// Text returns the value of one of the Deciding arguments, in a form that can be compared.
+func (s Settings) Text(a Argument) string {
+	switch found := s.Find(a.Names...); {
+	case found.Err != nil || found.Value.IsNull():
+		return a.Unset
+	case found.Value.Type() == cty.Bool:
+		return strconv.FormatBool(found.Value.True())
+	default:
+		return found.Value.AsString()
+	}
+}
+
+// IsOnlyRecorded reports whether one of the Deciding arguments has a value that nothing but init's record gives.
+func (s Settings) IsOnlyRecorded(a Argument) bool {
+	return s.Find(a.Names...).From == FromInit && s.Text(a) != a.Unset
+}

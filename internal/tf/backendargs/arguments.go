@@ -1,4 +1,8 @@
-package tfdir
+// Package backendargs knows the arguments of the s3 backend in Terraform 0.12 to 1.15 and OpenTofu up to
+// 1.11: their names, their types, which of them decide the lock, and the backend.Config that they make.
+//
+// To add one, add a line to this file. Its type follows from the Go value that it fills.
+package backendargs
 
 import (
 	"github.com/zclconf/go-cty/cty"
@@ -6,18 +10,26 @@ import (
 	"github.com/statelock/statelock/backend"
 )
 
-// This file lists every argument of the s3 backend in Terraform 0.12 to 1.15 and OpenTofu up to 1.11.
-// To add one, add a line to fields or to ignoredTypes. Its type follows from the Go value that it fills.
-
-// A field ties an argument to the Go value that it fills.
-type field struct {
-	// names has today's name first, and then older ones. "endpoints.s3" is a field of an object.
-	names []string
-	// target points to the value.
+// An Argument is one setting of the backend, which may have several names.
+type Argument struct {
+	// Names has today's name first, and then older ones. "endpoints.s3" is a field of an object.
+	Names   []string
+	Decides Role
+	// Unset is the text of the value that means the same as none. It is given only if Decides is.
+	Unset string
+	// target points to the Go value that the argument fills.
 	target any
 }
 
-func into[T any](target *T, names ...string) field { return field{names, target} }
+// A Role is the part that an argument has in deciding which lock is taken.
+type Role int
+
+// The roles. Most arguments have none.
+const (
+	WhichState Role = iota + 1
+	WhichLocks
+	WhichServer
+)
 
 // decoded is a backend.Config, and the arguments that need more work before they go into it.
 type decoded struct {
@@ -30,12 +42,8 @@ type decoded struct {
 	httpProxy, httpsProxy          *string
 }
 
-// The names of the arguments that other files ask for.
-var (
-	TableNames            = []string{"dynamodb_table", "lock_table"}
-	s3EndpointNames       = []string{"endpoints.s3", "endpoint"}
-	dynamoDBEndpointNames = []string{"endpoints.dynamodb", "dynamodb_endpoint"}
-)
+// TableNames are the names of the argument for the lock table.
+var TableNames = []string{"dynamodb_table", "lock_table"}
 
 const (
 	// trustStore is our own argument. The clients would refuse it in a block.
@@ -43,25 +51,29 @@ const (
 	webIdentity = "assume_role_with_web_identity"
 )
 
-// lockFields name the state and choose its lock.
-func (d *decoded) lockFields() []field {
-	return []field{
-		into(&d.Bucket, "bucket"),
-		into(&d.Key, "key"),
-		into(&d.WorkspaceKeyPrefix, "workspace_key_prefix"),
-		into(&d.UseLockfile, "use_lockfile"),
-		into(&d.DynamoDBTable, TableNames...),
+// Deciding has the arguments that decide which lock is taken.
+var Deciding = new(decoded).deciding()
+
+func (d *decoded) deciding() []Argument {
+	return []Argument{
+		{target: &d.Bucket, Names: []string{"bucket"}, Decides: WhichState},
+		{target: &d.Key, Names: []string{"key"}, Decides: WhichState},
+		{target: &d.WorkspaceKeyPrefix, Names: []string{"workspace_key_prefix"}, Decides: WhichState, Unset: "env:"},
+		{target: &d.DynamoDBTable, Names: TableNames, Decides: WhichLocks},
+		{target: &d.UseLockfile, Names: []string{"use_lockfile"}, Decides: WhichLocks, Unset: "false"},
+		{target: &d.Endpoints.S3, Names: []string{"endpoints.s3", "endpoint"}, Decides: WhichServer},
+		{target: &d.Endpoints.DynamoDB, Names: []string{"endpoints.dynamodb", "dynamodb_endpoint"}, Decides: WhichServer},
+		{target: &d.Region, Names: []string{"region"}, Decides: WhichServer},
 	}
 }
 
-func (d *decoded) fields() []field {
-	return append(d.lockFields(),
+func into[T any](target *T, names ...string) Argument { return Argument{Names: names, target: target} }
+
+func (d *decoded) all() []Argument {
+	return append(d.deciding(),
 		into(&d.TrustStore, trustStore),
 
-		into(&d.Region, "region"),
 		into(&d.STSRegion, "sts_region"),
-		into(&d.Endpoints.S3, s3EndpointNames...),
-		into(&d.Endpoints.DynamoDB, dynamoDBEndpointNames...),
 		into(&d.Endpoints.STS, "endpoints.sts", "sts_endpoint"),
 		into(&d.Endpoints.SSO, "endpoints.sso"),
 		into(&d.UsePathStyle, "use_path_style", "force_path_style"),

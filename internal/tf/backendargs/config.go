@@ -1,10 +1,9 @@
-package tfdir
+package backendargs
 
 import (
 	"cmp"
 	"maps"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/zclconf/go-cty/cty"
@@ -14,17 +13,17 @@ import (
 	"github.com/statelock/statelock/internal/tf/eval"
 )
 
-// decode fills the fields whose arguments are set.
-func (s Settings) decode(fields []field) error {
-	for _, f := range fields {
-		switch found := s.Find(f.names...); {
+// decode fills the targets of the arguments that are set.
+func (s Settings) decode(arguments []Argument) error {
+	for _, a := range arguments {
+		switch found := s.Find(a.Names...); {
 		case found.Err != nil:
 			return found.Err
-		case found.Value.IsNull(), gocty.FromCtyValue(found.Value, f.target) == nil:
+		case found.Value.IsNull(), gocty.FromCtyValue(found.Value, a.target) == nil:
 		case found.Value.Type() == cty.Number:
-			return found.At.Errorf("%s must be a whole number that is not negative or huge", f.names[0])
+			return found.At.Errorf("%s must be a whole number that is not negative or huge", a.Names[0])
 		default:
-			return found.At.Errorf("%s holds a null; remove it", f.names[0])
+			return found.At.Errorf("%s holds a null; remove it", a.Names[0])
 		}
 	}
 	return nil
@@ -33,14 +32,14 @@ func (s Settings) decode(fields []field) error {
 // Lock returns a Config with only the arguments that name the state and choose its lock.
 func (s Settings) Lock() (backend.Config, error) {
 	var d decoded
-	err := s.decode(d.lockFields())
+	err := s.decode(slices.DeleteFunc(d.deciding(), func(a Argument) bool { return a.Decides == WhichServer }))
 	return d.Config, err
 }
 
-// config returns the Config without its Environ, and warnings. Relative paths start at dir.
-func (s Settings) config(dir string, env eval.Env) (_ backend.Config, warnings []error, _ error) {
+// Config returns the Config without its Environ, and warnings. Relative paths start at dir.
+func (s Settings) Config(dir string, env eval.Env) (_ backend.Config, warnings []error, _ error) {
 	var d decoded
-	if err := cmp.Or(s.decode(d.fields()), s.finishRoles(&d)); err != nil {
+	if err := cmp.Or(s.decode(d.all()), s.finishRoles(&d)); err != nil {
 		return backend.Config{}, nil, err
 	}
 	d.MaxRetries = int(d.maxRetries)
@@ -89,27 +88,6 @@ func (s Settings) finishRoles(d *decoded) (err error) {
 		return object.At.Errorf("assume_role has no role_arn; add it")
 	}
 	return err
-}
-
-// checkState fails unless c names one state beyond doubt. The backend is declared at the given place.
-func (s Settings) checkState(c backend.Config, at eval.Place) error {
-	switch {
-	case c.Bucket == "" || c.Key == "":
-		return at.Because(ErrPartial, "the backend has no %s; set it here or run init, "+
-			"or pass what init is given with --backend-config FILE or --backend-config %[1]s=VALUE", Missing(c))
-	case strings.Contains(c.Bucket, "/") && !strings.HasPrefix(c.Bucket, "arn:"):
-		return s.Find("bucket").At.Errorf("the bucket %q has a slash; a store may ignore that, but a lock table does not, "+
-			"so the two names would not block each other; give the bucket's name alone, and put any folder in key", c.Bucket)
-	}
-	return nil
-}
-
-// Missing returns "bucket" if c has none, and otherwise "key".
-func Missing(c backend.Config) string {
-	if c.Bucket == "" {
-		return "bucket"
-	}
-	return "key"
 }
 
 // Retired returns a problem for an argument that no Terraform with use_lockfile accepts, or nil.

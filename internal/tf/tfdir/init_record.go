@@ -1,6 +1,7 @@
 package tfdir
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -8,11 +9,13 @@ import (
 	"maps"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/zclconf/go-cty/cty"
 
 	"github.com/statelock/statelock/internal/text"
+	"github.com/statelock/statelock/internal/tf/backendargs"
 	"github.com/statelock/statelock/internal/tf/eval"
 )
 
@@ -21,7 +24,7 @@ import (
 type initialised struct {
 	at       eval.Place
 	kind     string
-	settings Settings
+	settings backendargs.Settings
 	// raw has every argument that the client knows, null if it was not set.
 	raw map[string]cty.Value
 	// hash is of the block alone. It is 0 if none was recorded.
@@ -66,7 +69,7 @@ func readInitialised(dataDir string) (*initialised, error) {
 		}
 		raw = config.AsValueMap()
 	}
-	return &initialised{at: at, kind: record.Backend.Type, hash: record.Backend.Hash, settings: recordedSettings(raw, at), raw: raw}, nil
+	return &initialised{at: at, kind: record.Backend.Type, hash: record.Backend.Hash, settings: backendargs.Recorded(raw, at), raw: raw}, nil
 }
 
 // knows reports whether the client that ran init has this argument. A record lists them all.
@@ -75,64 +78,22 @@ func (i *initialised) knows(name string) bool {
 	return known
 }
 
-// recordedSettings takes the arguments that a client has written down, in init's record or in a plan.
-func recordedSettings(raw map[string]cty.Value, at eval.Place) Settings {
-	recorded := Settings{}
-	for name, value := range raw {
-		if _, known := argumentTypes[name]; known && name != trustStore && !value.IsNull() {
-			recorded[name] = newSetting(name, eval.Result{Value: value}, FromInit, at)
-		}
-	}
-	return recorded
-}
-
-// A lockArgument is an argument that decides which lock is taken.
-type lockArgument struct {
-	names []string
-	// unset is the value that means the same as none.
-	unset string
-	// namesState marks the settings that make up the state's address.
-	namesState bool
-}
-
-var lockArguments = []lockArgument{
-	{names: []string{"bucket"}, namesState: true},
-	{names: []string{"key"}, namesState: true},
-	{names: []string{"workspace_key_prefix"}, unset: "env:", namesState: true},
-	{names: TableNames},
-	{names: []string{"use_lockfile"}, unset: "false"},
-	{names: s3EndpointNames},
-	{names: dynamoDBEndpointNames},
-	{names: []string{"region"}},
-}
-
-func (d lockArgument) name() string { return d.names[0] }
-
-func (d lockArgument) text(s Setting) string {
+// show returns an argument's value for a message.
+func show(s backendargs.Settings, a backendargs.Argument) string {
 	switch {
-	case s.Err != nil || s.Value.IsNull():
-		return d.unset
-	case s.Value.Type() == cty.Bool:
-		return fmt.Sprint(s.Value.True())
-	}
-	return s.Value.AsString()
-}
-
-func (d lockArgument) show(s Setting) string {
-	switch {
-	case s.Err != nil || s.Value.IsNull():
+	case !s.Find(a.Names...).IsSet():
 		return "not set"
-	case strings.HasPrefix(d.name(), "endpoints."):
-		return fmt.Sprintf("%q", text.HideURL(d.text(s)))
+	case strings.HasPrefix(a.Names[0], "endpoints."):
+		return strconv.Quote(text.HideURL(s.Text(a)))
 	}
-	return fmt.Sprintf("%q", d.text(s))
+	return strconv.Quote(s.Text(a))
 }
 
 const reinitialise = "run init -reconfigure (or -migrate-state, to move the state)"
 
 // reconcile fills in what merged leaves out from the initialised backend, and
 // fails where the two disagree on the lock. The block is at the given place.
-func (i *initialised) reconcile(block, merged Settings, at eval.Place, clientRuns bool) (Settings, []error, error) {
+func (i *initialised) reconcile(block, merged backendargs.Settings, at eval.Place, clientRuns bool) (backendargs.Settings, []error, error) {
 	if i == nil {
 		return merged, nil, nil
 	}
@@ -140,16 +101,16 @@ func (i *initialised) reconcile(block, merged Settings, at eval.Place, clientRun
 		return nil, nil, at.Because(ErrStale, "the backend is s3 here, but %q in %s; %s, or name the state as s3://BUCKET/KEY", i.kind, i.at, reinitialise)
 	}
 	merged = maps.Clone(merged)
-	maps.DeleteFunc(merged, func(_ string, s Setting) bool { return s.From == FromBlock && !s.IsSet() })
-	result, isUnchanged := Overlay(i.settings, merged), i.isOf(block)
+	maps.DeleteFunc(merged, func(_ string, s backendargs.Setting) bool { return s.From == backendargs.FromBlock && !s.IsSet() })
+	result, isUnchanged := backendargs.Overlay(i.settings, merged), i.isOf(block)
 	warnings, otherState, err := i.compare(result, at, isUnchanged, clientRuns)
 	if err != nil {
 		return nil, nil, err
 	}
 	var fromRecord []string
-	for _, d := range lockArguments {
-		if found := result.Find(d.names...); found.From == FromInit && d.text(found) != d.unset {
-			fromRecord = append(fromRecord, d.name())
+	for _, a := range backendargs.Deciding {
+		if result.IsOnlyRecorded(a) {
+			fromRecord = append(fromRecord, a.Names[0])
 		}
 	}
 	switch names := strings.Join(fromRecord, ", "); {
@@ -161,7 +122,7 @@ func (i *initialised) reconcile(block, merged Settings, at eval.Place, clientRun
 	case isUnchanged:
 		// What init was given stands over the block, as it does for the client.
 		for name, recorded := range i.settings {
-			if now := result[name]; now.From == FromBlock && (now.Err != nil || recorded.Err == nil && !now.Value.RawEquals(recorded.Value)) {
+			if now := result[name]; now.From == backendargs.FromBlock && (now.Err != nil || recorded.Err == nil && !now.Value.RawEquals(recorded.Value)) {
 				result[name] = recorded
 			}
 		}
@@ -170,7 +131,7 @@ func (i *initialised) reconcile(block, merged Settings, at eval.Place, clientRun
 		return nil, nil, at.Because(ErrStale, "the block has changed since init and does not set %s, which %s has; "+
 			"%s, or pass what init was given with --backend-config", names, i.at, reinitialise)
 	default:
-		taken := slices.DeleteFunc(slices.Sorted(maps.Keys(result)), func(name string) bool { return result[name].From != FromInit })
+		taken := slices.DeleteFunc(slices.Sorted(maps.Keys(result)), func(name string) bool { return result[name].From != backendargs.FromInit })
 		if len(taken) > 0 {
 			warnings = append(warnings, at.Errorf("the block has changed since init, and %s still supplies %s; run init again", i.at, strings.Join(taken, ", ")))
 		}
@@ -178,31 +139,27 @@ func (i *initialised) reconcile(block, merged Settings, at eval.Place, clientRun
 	return result, warnings, nil
 }
 
-// compare checks each lockArgument against the record. Only --backend-config may differ from it, and
+// compare checks the arguments that decide the lock against the record. Only --backend-config may differ from it, and
 // otherState reports whether it names another state.
-func (i *initialised) compare(result Settings, at eval.Place, blockUnchanged, clientRuns bool) (warnings []error, otherState bool, err error) {
-	for _, d := range lockArguments {
-		now, then := result.Find(d.names...), i.settings.Find(d.names...)
-		if now.Err != nil {
-			return nil, false, now.Err
+func (i *initialised) compare(result backendargs.Settings, at eval.Place, blockUnchanged, clientRuns bool) (warnings []error, otherState bool, err error) {
+	for _, a := range backendargs.Deciding {
+		if err := cmp.Or(result.Find(a.Names...).Err, i.settings.Find(a.Names...).Err); err != nil {
+			return nil, false, err
 		}
-		if then.Err != nil {
-			return nil, false, then.Err
-		}
-		if d.text(now) == d.text(then) {
+		if result.Text(a) == i.settings.Text(a) {
 			continue
 		}
-		source, ok := result.Origin(d.names...)
+		source, ok := result.Origin(a.Names...)
 		if !ok {
-			source = Setting{From: FromBlock, At: at}
+			source = backendargs.Setting{From: backendargs.FromBlock, At: at}
 		}
-		difference := fmt.Sprintf("%s is %s here, but %s in the initialised backend (%s)", d.name(), d.show(now), d.show(then), i.at)
+		difference := fmt.Sprintf("%s is %s here, but %s in the initialised backend (%s)", a.Names[0], show(result, a), show(i.settings, a), i.at)
 		switch {
-		case source.From == FromFlag && clientRuns && d.namesState:
+		case source.From == backendargs.FromFlag && clientRuns && a.Decides == backendargs.WhichState:
 			return nil, false, source.At.Because(ErrStale, "%s, which the command would use; drop the flag, or with the same option %s", difference, reinitialise)
-		case source.From == FromFlag:
+		case source.From == backendargs.FromFlag:
 			warnings = append(warnings, source.At.Errorf("%s", difference))
-			otherState = otherState || d.namesState
+			otherState = otherState || a.Decides == backendargs.WhichState
 		case blockUnchanged:
 			return nil, false, source.At.Because(ErrStale, "%s, which init took from -backend-config; pass the same with --backend-config, or %s", difference, reinitialise)
 		default:
@@ -213,9 +170,8 @@ func (i *initialised) compare(result Settings, at eval.Place, blockUnchanged, cl
 }
 
 // AsInitialised fills in merged, which is the block with its options, from what init has recorded.
-// If that fails, hasOnlyMoved says whether the block has done no more since than gain use_lockfile
-// or lose its table. A migration does that to every directory, and the state stays the same.
-func (s *Stack) AsInitialised(block, merged Settings, at eval.Place) (_ Settings, hasOnlyMoved bool, _ error) {
+// If that fails, hasOnlyMoved says whether a migration explains the difference.
+func (s *Stack) AsInitialised(block, merged backendargs.Settings, at eval.Place) (_ backendargs.Settings, hasOnlyMoved bool, _ error) {
 	data := dataDirectory(s.Dir.Env, s.Dir.Path)
 	if filepath.IsAbs(s.Dir.Env.Get("TF_DATA_DIR")) {
 		data = filepath.Join(s.Dir.Path, eval.DefaultDataDir) // It would be one record for every directory.
@@ -225,11 +181,17 @@ func (s *Stack) AsInitialised(block, merged Settings, at eval.Place) (_ Settings
 		return nil, false, err
 	}
 	merged, _, err = record.reconcile(block, merged, at, false)
-	return merged, errors.Is(err, ErrStale) && record.kind == "s3" && !slices.ContainsFunc(lockArguments, func(d lockArgument) bool {
-		now, then := d.text(block.Find(d.names...)), d.text(record.settings.Find(d.names...))
-		if d.name() == "use_lockfile" {
+	return merged, errors.Is(err, ErrStale) && record.hasOnlyMoved(block), err
+}
+
+// hasOnlyMoved reports whether the block has done no more since init than gain use_lockfile or lose
+// its table. A migration does that to every directory, and the state stays the same.
+func (i *initialised) hasOnlyMoved(block backendargs.Settings) bool {
+	return i.kind == "s3" && !slices.ContainsFunc(backendargs.Deciding, func(a backendargs.Argument) bool {
+		now, name := block.Text(a), a.Names[0]
+		if name == "use_lockfile" {
 			return now != "true"
 		}
-		return now != then && (d.name() != TableNames[0] || now != "")
-	}), err
+		return now != i.settings.Text(a) && (name != "dynamodb_table" || now != "")
+	})
 }

@@ -8,12 +8,13 @@ import (
 	"github.com/mattn/go-shellwords"
 	"github.com/zclconf/go-cty/cty"
 
+	"github.com/statelock/statelock/internal/tf/backendargs"
 	"github.com/statelock/statelock/internal/tf/eval"
 )
 
 // ReadOptions reads -backend-config items, which were given at a place. A file is looked for in each of dirs.
-func (s *Stack) ReadOptions(items []string, from Layer, at eval.Place, dirs ...string) (Settings, error) {
-	merged := Settings{}
+func (s *Stack) ReadOptions(items []string, from backendargs.Layer, at eval.Place, dirs ...string) (backendargs.Settings, error) {
+	merged := backendargs.Settings{}
 	for _, item := range items {
 		var err error
 		if name, value, isPair := strings.Cut(item, "="); isPair {
@@ -29,15 +30,15 @@ func (s *Stack) ReadOptions(items []string, from Layer, at eval.Place, dirs ...s
 }
 
 // readPair takes a string, a number or a boolean literally, and anything else as HCL.
-func (s *Stack) readPair(into Settings, name, value string, from Layer, at eval.Place) error {
+func (s *Stack) readPair(into backendargs.Settings, name, value string, from backendargs.Layer, at eval.Place) error {
 	result := eval.Result{Value: cty.StringVal(value)}
-	if want, known := argumentTypes[name]; known && !want.IsPrimitiveType() {
+	if want := backendargs.TypeOf(name); want != cty.NilType && !want.IsPrimitiveType() {
 		expr, err := s.Dir.Budget.ParseExpression(value, at)
 		if err == nil {
 			result = s.Dir.Budget.Constant(expr)
 		}
 		if err != nil || result.Err != nil {
-			return at.Errorf("%s must be %s; keep the shell from removing the quotes", name, describe(want))
+			return at.Errorf("%s must be %s; keep the shell from removing the quotes", name, backendargs.Describe(name))
 		}
 	}
 	if err := s.Set(into, name, result, from, at); err != nil {
@@ -50,7 +51,7 @@ func (s *Stack) readPair(into Settings, name, value string, from Layer, at eval.
 	return into[name].Err
 }
 
-func (s *Stack) readNamedFile(into Settings, name string, from Layer, at eval.Place, dirs []string) error {
+func (s *Stack) readNamedFile(into backendargs.Settings, name string, from backendargs.Layer, at eval.Place, dirs []string) error {
 	path, err := locate(s.Dir.Env, name, at, dirs)
 	if err != nil {
 		return err
@@ -65,7 +66,7 @@ func (s *Stack) readNamedFile(into Settings, name string, from Layer, at eval.Pl
 }
 
 // ParseFile returns the arguments of a backend file.
-func (s *Stack) ParseFile(path string, src []byte, from Layer) (Settings, error) {
+func (s *Stack) ParseFile(path string, src []byte, from backendargs.Layer) (backendargs.Settings, error) {
 	attributes, err := s.Dir.Budget.ParseAttributes(path, src)
 	if err != nil {
 		return nil, err
@@ -95,7 +96,7 @@ func locate(e eval.Env, name string, at eval.Place, dirs []string) (string, erro
 	if found != "" {
 		return found, nil
 	}
-	if end := strings.IndexAny(name, ": "); end > 0 && argumentTypes[name[:end]] != cty.NilType {
+	if end := strings.IndexAny(name, ": "); end > 0 && backendargs.TypeOf(name[:end]) != cty.NilType {
 		return "", at.Errorf("the equals sign is missing; write %s=VALUE", name[:end])
 	}
 	return "", at.Errorf("there is no file %s; give a file or NAME=VALUE", e.ResolvePath(dirs[0], name))
@@ -152,11 +153,11 @@ func (s *Stack) AddOptions(words []string, at eval.Place, choices []eval.Choice)
 			s.Variables = append(s.Variables, eval.Option{IsFile: name == "var-file", Value: value, At: at, Choices: choices})
 		}
 	}
-	read, err := s.ReadOptions(items, FromEnvironment, at, s.Dir.Path)
+	read, err := s.ReadOptions(items, backendargs.FromEnvironment, at, s.Dir.Path)
 	for name, setting := range read {
 		setting.Choices = choices
 		read[name] = setting
 	}
-	s.Options = Overlay(s.Options, read)
+	s.Options = backendargs.Overlay(s.Options, read)
 	return err
 }

@@ -5,11 +5,13 @@ import (
 
 	"github.com/zclconf/go-cty/cty"
 	"github.com/zclconf/go-cty/cty/convert"
+
+	"github.com/statelock/statelock/internal/tf/backendargs"
 )
 
 // isOf reports whether the block is still the one that init saw. The record's hash covers the
 // block alone, without the -backend-config options.
-func (i *initialised) isOf(block Settings) bool {
+func (i *initialised) isOf(block backendargs.Settings) bool {
 	values := map[string]cty.Value{}
 	for name := range i.raw {
 		values[name] = cty.NullVal(cty.String)
@@ -31,7 +33,7 @@ func (i *initialised) isOf(block Settings) bool {
 	}
 	// The block may have arguments that we do not know, and so have left out.
 	for name, value := range i.raw {
-		if _, known := argumentTypes[name]; !known {
+		if backendargs.TypeOf(name) == cty.NilType {
 			values[name] = value
 		}
 	}
