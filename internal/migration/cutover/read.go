@@ -87,9 +87,9 @@ func (m *Migrator) ReadDigest(ctx context.Context, s *Status) (err error) {
 // Verify judges s.Recorded against the state, and sets s.Digest. On a mismatch it calls pause,
 // to let a writer finish, and brings the rest of s up to date.
 //
-// It reads the state, its locks, its digest and the
-// state's ETag, in that order. A writer unlocks only after writing the digest. So if the
-// state did not change and was free in between, the digest that was read is its final one.
+// It reads the state, its locks, its digest and the state's ETag, in that order. A writer unlocks
+// only after writing the digest. So if the state did not change and was free in between, the
+// digest that was read is its final one.
 func (m *Migrator) Verify(ctx context.Context, s *Status, pause func() error) error {
 	for range maxRereads {
 		etag, sum, err := m.checksum(ctx, s.Key)

@@ -55,7 +55,7 @@ func (f *Fleet) Plan(c cutover.Change) []Result {
 		switch {
 		case s.Err != nil:
 			r.Outcome, r.Reason = Failed, s.Err
-		case !s.needs(c) && !s.LockedByMigrate():
+		case !slices.ContainsFunc(s.byKey, func(status *cutover.Status) bool { return needs(status, c) }) && !s.LockedByMigrate():
 			r.Outcome = Unchanged
 		case cutover.HeldByOthers(s.Lock):
 			r.Outcome, r.Reason = Locked, &lock.HeldError{Entry: s.Lock}
@@ -70,11 +70,7 @@ func (f *Fleet) Plan(c cutover.Change) []Result {
 	return results
 }
 
-// needs reports whether the change would alter the state.
-func (s *State) needs(c cutover.Change) bool {
-	return slices.ContainsFunc(s.byKey, func(status *cutover.Status) bool { return needs(status, c) })
-}
-
+// needs reports whether the change would alter what the stores have under one key.
 func needs(s *cutover.Status, c cutover.Change) bool {
 	switch c.Verb {
 	case cutover.Seal:
@@ -91,10 +87,10 @@ func (f *Fleet) warnings(verb cutover.Verb, s *State) (warnings []string) {
 		switch {
 		case verb == cutover.Seal && d.Mode() == scan.ModeNone:
 			warnings = append(warnings, d.Place()+" takes no lock, so a seal does not shut it out; add use_lockfile = true")
-		case verb == cutover.Seal && d.Names(f.Table()) && !d.UseLockfile:
+		case verb == cutover.Seal && d.Names(f.Table) && !d.UseLockfile:
 			warnings = append(warnings, d.LockfilePlace()+" has no use_lockfile = true yet, and the seal shuts it out until it has")
-		case verb == cutover.Seal && d.DynamoDBTable != "" && !d.Names(f.Table()):
-			warnings = append(warnings, d.TablePlace()+" uses table "+d.DynamoDBTable+", so a seal in "+f.Table()+" does not shut it out")
+		case verb == cutover.Seal && d.DynamoDBTable != "" && !d.Names(f.Table):
+			warnings = append(warnings, d.TablePlace()+" uses table "+d.DynamoDBTable+", so a seal in "+f.Table+" does not shut it out")
 		case verb != cutover.Seal && d.UseLockfile && d.DynamoDBTable == "":
 			warnings = append(warnings, d.Place()+" uses only the lockfile, so it can run beside a table-only client, and its next write makes the digest stale")
 		}

@@ -91,7 +91,7 @@ func TestTheNextStepIsTheFirstThatIsSafe(t *testing.T) {
 		"sealed, with a reader's table":    {stateWith(lockfileOnly, tableReader, sealed), StepRemoveTable},
 		"moved":                            {stateWith(lockfileOnly, sealed), StepDropTable},
 	} {
-		f := &Fleet{table: table, States: []*State{c.state}, repository: NewRepository([]string{"."}, c.state.Declarations, nil)}
+		f := &Fleet{Table: table, States: []*State{c.state}, repository: NewRepository([]string{"."}, c.state.Declarations, nil)}
 		backends := map[scan.Declaration]bool{}
 		for _, d := range c.state.Declarations {
 			backends[d] = true
@@ -126,7 +126,7 @@ func TestOnlyWhatLosesStateOrStopsClientsIsAHazard(t *testing.T) {
 }
 
 func plan(c cutover.Change, s *State) Result {
-	return (&Fleet{table: table, States: []*State{s}}).Plan(c)[0]
+	return (&Fleet{Table: table, States: []*State{s}}).Plan(c)[0]
 }
 
 func TestAPlanChangesOnlyWhatNeedsItAndIsFree(t *testing.T) {

@@ -78,7 +78,7 @@ func (r *Repository) record(f *Fleet, backends map[scan.Declaration]bool) {
 	defer r.mu.Unlock()
 	for _, s := range slices.Concat(f.States, f.LeftOut) {
 		for _, d := range s.Declarations {
-			if d.Names(f.table) && (backends[d] || !d.Writes()) {
+			if d.Names(f.Table) && (backends[d] || !d.Writes()) {
 				r.states[d] = append(r.states[d], s)
 			}
 		}
@@ -99,7 +99,7 @@ func (r *Repository) lineOf(o scan.Origin) eval.Place {
 
 // isOutside reports whether the origin is a file that none of the scan's roots holds.
 func (r *Repository) isOutside(o scan.Origin) bool {
-	return o.Line > 0 && !slices.ContainsFunc(r.roots, func(root string) bool { return scan.IsWithin(root, r.realPath(o.File)) })
+	return o.Line > 0 && !slices.ContainsFunc(r.roots, func(root string) bool { return eval.IsWithin(root, r.realPath(o.File)) })
 }
 
 // Obstacle says why the line that gives d its table must stay for now, or returns "". Without
@@ -187,11 +187,11 @@ func (r *Repository) mayServe(served []scan.Declaration, p scan.Problem) bool {
 			return true
 		}
 		// A file with a key is shared all the same if the blocks have their own buckets or workspace prefixes.
-		if d.TableAt.Form == scan.InOwnFile && (!scan.IsWithin(r.realPath(d.Dir), file) || scan.IsWithin(r.realPath(d.Dir), dir)) {
+		if d.TableAt.Form == scan.InOwnFile && (!eval.IsWithin(r.realPath(d.Dir), file) || eval.IsWithin(r.realPath(d.Dir), dir)) {
 			return true
 		}
 		// A unit's own file can be included only by the units below it.
-		if mayBeUnit && d.Kind == scan.KindTerragrunt && (filepath.Dir(file) != r.realPath(d.Dir) || scan.IsWithin(filepath.Dir(file), dir)) {
+		if mayBeUnit && d.Kind == scan.KindTerragrunt && (filepath.Dir(file) != r.realPath(d.Dir) || eval.IsWithin(filepath.Dir(file), dir)) {
 			return true
 		}
 	}

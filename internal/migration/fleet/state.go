@@ -1,7 +1,3 @@
-// Package fleet works on many states at once, above all to move them from the DynamoDB
-// table to lockfiles. [Survey] finds the states of a [Scope], [Fleet.Verify] judges their
-// digests, [Fleet.Apply] changes them under their locks, [Repository.Edits] says which
-// lines of the configuration can change, and [Drop] removes the table.
 package fleet
 
 import (
@@ -72,6 +68,11 @@ func (s *State) sumUp() {
 
 // shutsTableOut reports whether the state is sealed, with no sign that a client got past the seal.
 func (s *State) shutsTableOut() bool { return s.Err == nil && s.Sealed && s.Recorded == "" }
+
+// isStored reports whether the bucket or the table has anything of the state.
+func (s *State) isStored() bool {
+	return s.Exists() || s.Locked() || s.Recorded != "" || slices.ContainsFunc(s.byKey, func(status *cutover.Status) bool { return status.Sealed })
+}
 
 // A Hazard is something that loses state, or stops clients, if it is left alone.
 type Hazard string

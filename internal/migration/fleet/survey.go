@@ -3,7 +3,6 @@ package fleet
 import (
 	"cmp"
 	"context"
-	"errors"
 	"maps"
 	"slices"
 	"strings"
@@ -18,39 +17,9 @@ import (
 	"github.com/statelock/statelock/internal/store/ddbstore"
 	"github.com/statelock/statelock/internal/store/s3store"
 	"github.com/statelock/statelock/internal/tf/scan"
-	"github.com/statelock/statelock/lock"
 )
 
-const (
-	stateSuffix = ".tfstate"
-	// workers is how many states are read or changed at once.
-	workers = 16
-)
-
-// A Fleet is the states of one scope.
-type Fleet struct {
-	// States are sorted by key.
-	States []*State
-	// LeftOut are the states outside the scope that share a backend with one inside it.
-	LeftOut []*State
-	// Ignored counts the objects that nothing shows to be states.
-	Ignored int
-
-	backend    *engine.Backend
-	table      string
-	repository *Repository
-}
-
-// Table returns the table's name, or "".
-func (f *Fleet) Table() string { return f.table }
-
-// TableKnowsNone reports whether the bucket has states, but the table has no entry for any.
-// This usually means that it is the wrong table.
-func (f *Fleet) TableKnowsNone() bool {
-	return f.table != "" && slices.ContainsFunc(f.States, (*State).Exists) && !slices.ContainsFunc(f.States, func(s *State) bool {
-		return s.Sealed || s.Recorded != "" || s.Locked()
-	})
-}
+const stateSuffix = ".tfstate"
 
 // A survey collects the states of a Fleet.
 type survey struct {
@@ -81,7 +50,7 @@ func Survey(ctx context.Context, b *engine.Backend, within scope.Scope, reposito
 	}
 	// The table comes first, so that the listing can forget what is no state.
 	if b.Table() != nil {
-		v.table = b.Table().Name()
+		v.Table = b.Table().Name()
 		if err := v.scanTable(ctx); err != nil {
 			return nil, err
 		}
@@ -156,7 +125,7 @@ func (v *survey) locate(ctx context.Context, keys []string) ([]cutover.Status, e
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(workers)
 	for i, key := range keys {
-		if located[i].Key = key; state.CleanKey(key) != key && v.table != "" {
+		if located[i].Key = key; state.CleanKey(key) != key && v.Table != "" {
 			group.Go(func() (err error) {
 				located[i], err = v.migrator().Locate(ctx, key)
 				return err
@@ -267,7 +236,7 @@ func (v *survey) readUnread(ctx context.Context) error {
 			states = append(states, v.found[key])
 		}
 	}
-	if v.table != "" {
+	if v.Table != "" {
 		return examine(ctx, states, v.migrator().ReadLock)
 	}
 	return examine(ctx, states, func(ctx context.Context, s *cutover.Status) (err error) {
@@ -300,53 +269,4 @@ func (v *survey) divide(inScope map[string]*State) {
 			v.LeftOut = append(v.LeftOut, s)
 		}
 	}
-}
-
-// isStored reports whether the bucket or the table has anything of the state.
-func (s *State) isStored() bool {
-	return s.Exists() || s.Locked() || s.Recorded != "" || slices.ContainsFunc(s.byKey, func(status *cutover.Status) bool { return status.Sealed })
-}
-
-// Stored returns an entry for each key that the bucket or the table knows of. A state that is only declared may be a mistyped key.
-func (f *Fleet) Stored() (entries []lock.Entry) {
-	for _, s := range f.States {
-		for _, key := range s.keys() {
-			if s.isStored() {
-				entries = append(entries, lock.Entry{Key: key})
-			}
-		}
-	}
-	return entries
-}
-
-func (f *Fleet) migrator() *cutover.Migrator { return cutover.For(f.backend) }
-
-// examine reads each key of the states, several states at once. A failure that concerns
-// one state becomes its Err, and any other ends the whole.
-func examine(ctx context.Context, states []*State, read func(context.Context, *cutover.Status) error) error {
-	group, running := errgroup.WithContext(ctx)
-	group.SetLimit(workers)
-	for _, s := range states {
-		if running.Err() != nil {
-			break
-		}
-		group.Go(func() error {
-			for i := 0; i < len(s.byKey) && s.Err == nil; i++ {
-				s.Err = read(running, s.byKey[i])
-			}
-			if s.sumUp(); retry.Transient(s.Err) || concernsAll(s.Err) {
-				return s.Err
-			}
-			return nil
-		})
-	}
-	if err := group.Wait(); ctx.Err() == nil {
-		return err
-	}
-	return context.Cause(ctx)
-}
-
-// concernsAll reports whether every other state would fail in the same way.
-func concernsAll(err error) bool {
-	return errors.Is(err, lock.ErrNoTable) || errors.Is(err, lock.ErrNoBucket) || errors.Is(err, lock.ErrUnsafeStore)
 }

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/statelock/statelock/cmd/lockctl/internal/console"
+	"github.com/statelock/statelock/cmd/lockctl/internal/target"
 	"github.com/statelock/statelock/internal/migration/cutover"
 	"github.com/statelock/statelock/internal/migration/fleet"
 	"github.com/statelock/statelock/internal/state"
@@ -94,16 +95,16 @@ func (m *migration) stepCommand(f finding, only []finding) string {
 	}
 	switch {
 	case m.recursive != nil && (f.step == fleet.StepAddLockfile || f.step == fleet.StepRemoveTable):
-		return m.command(f.part, "edit")
+		return m.command(f.part.target, "edit")
 	case m.recursive != nil && f.step == fleet.StepDropTable:
 		if len(m.tree.Dirs) == 1 { // With --config, drop-table checks the repository's backends again.
 			flags = append([]string{"--config"}, m.tree.Words()[1:]...)
 		}
 		return m.backendCommand(f.part, f.part.target.Declarations[0], "drop-table", flags...)
 	case f.step == fleet.StepDropTable:
-		return m.command(f.part, "drop-table")
+		return m.command(f.part.target, "drop-table")
 	case isChange && len(only) == 0:
-		return m.command(f.part, verb, flags...)
+		return m.command(f.part.target, verb, flags...)
 	case isChange && len(only) == 1:
 		return m.commandOn(f.part, f.Key, verb, flags...)
 	case isChange:
@@ -112,53 +113,39 @@ func (m *migration) stepCommand(f finding, only []finding) string {
 	return ""
 }
 
+// stepSentences explain the steps.
+var stepSentences = map[fleet.Step]string{
+	fleet.StepCheckAccess:   "It could not be read. Check the permissions, and pass any encryption key with --backend-config.",
+	fleet.StepUseDual:       "Its backends can apply at once. Give each use_lockfile = true and the same dynamodb_table.",
+	fleet.StepRepair:        "It was written without its digest, so clients that use the table fail. If the state is right, run:",
+	fleet.StepRepairOrphans: "The state is gone. Restore it or, if it was deleted on purpose, run:",
+	fleet.StepRerun:         "A migrate command has its lock. If that command was killed, run it again.",
+	fleet.StepUnlock:        "Its lock is expired or unreadable. Clear it with lockctl unlock.",
+	fleet.StepWait:          "It is in use. Look again later; if the holder is dead, clear the lock with lockctl unlock.",
+	fleet.StepOtherTable:    "It is declared with more than one table. Seal it in each, and then remove them.",
+	fleet.StepCheckConfig:   "No backend under --config declares it. Seal it if it is unused, or once its backends have use_lockfile = true.",
+	fleet.StepAddLockfile:   "Add use_lockfile = true to its backends, and keep any dynamodb_table.",
+	fleet.StepSeal:          "Seal it, and then remove dynamodb_table from its backends. Run:",
+	fleet.StepCorrectKey: "It is sealed. Clients that have use_lockfile take its backend's key literally, and would find no state. " +
+		"In one edit, write the key as the object has it, add use_lockfile = true and remove dynamodb_table.",
+	fleet.StepNotYet:      "It is sealed, but do not remove dynamodb_table: not yet. Every state that the line serves must be sealed first.",
+	fleet.StepRemoveTable: "It is sealed. Remove dynamodb_table where it is still declared; backends need use_lockfile = true.",
+	fleet.StepCheckRest:   "It is sealed, but part of the tree was not checked and may still use the table.",
+	fleet.StepDropTable:   "It is sealed. Once every state of every bucket is, and no backend names the table, run:",
+	fleet.StepDone:        "It has only a lockfile. If it once used a table that still exists, add --table NAME to check that it is sealed there.",
+}
+
+// stepWords explains a state's step. For two steps, the advice depends on how the states were named.
 func (m *migration) stepWords(f finding) string {
-	switch f.step {
-	case fleet.StepCheckAccess:
-		return "It could not be read. Check the permissions, and pass any encryption key with --backend-config."
-	case fleet.StepUseDual:
-		return "Its backends can apply at once. Give each use_lockfile = true and the same dynamodb_table."
-	case fleet.StepRepair:
-		return "It was written without its digest, so clients that use the table fail. If the state is right, run:"
-	case fleet.StepRepairOrphans:
-		return "The state is gone. Restore it or, if it was deleted on purpose, run:"
-	case fleet.StepRerun:
-		return "A migrate command has its lock. If that command was killed, run it again."
-	case fleet.StepUnlock:
-		return "Its lock is expired or unreadable. Clear it with lockctl unlock."
-	case fleet.StepWait:
-		return "It is in use. Look again later; if the holder is dead, clear the lock with lockctl unlock."
-	case fleet.StepOtherTable:
-		if m.recursive != nil {
-			return "It is declared with more than one table. Seal it in each, and then remove them."
-		}
-		return "It is declared with another table than " + f.part.Table() + ". Run this again with that --table."
-	case fleet.StepCheckConfig:
-		if m.recursive != nil {
-			return "This tree only reads it. Seal it from the repository that has its backend."
-		} else if m.config == "" {
-			return "Add --config DIR to see how its backends lock. Once all have use_lockfile = true, seal it."
-		}
-		return "No backend under --config declares it. Seal it if it is unused, or once its backends have use_lockfile = true."
-	case fleet.StepAddLockfile:
-		return "Add use_lockfile = true to its backends, and keep any dynamodb_table."
-	case fleet.StepSeal:
-		return "Seal it, and then remove dynamodb_table from its backends. Run:"
-	case fleet.StepCorrectKey:
-		return "It is sealed. Clients that have use_lockfile take its backend's key literally, and would find no state. " +
-			"In one edit, write the key as the object has it, add use_lockfile = true and remove dynamodb_table."
-	case fleet.StepNotYet:
-		return "It is sealed, but do not remove dynamodb_table: not yet. Every state that the line serves must be sealed first."
-	case fleet.StepRemoveTable:
-		return "It is sealed. Remove dynamodb_table where it is still declared; backends need use_lockfile = true."
-	case fleet.StepCheckRest:
-		return "It is sealed, but part of the tree was not checked and may still use the table."
-	case fleet.StepDropTable:
-		return "It is sealed. Once every state of every bucket is, and no backend names the table, run:"
-	case fleet.StepDone:
-		return "It has only a lockfile. If it once used a table that still exists, add --table NAME to check that it is sealed there."
+	switch {
+	case f.step == fleet.StepOtherTable && m.recursive == nil:
+		return "It is declared with another table than " + f.part.Table + ". Run this again with that --table."
+	case f.step == fleet.StepCheckConfig && m.recursive != nil:
+		return "This tree only reads it. Seal it from the repository that has its backend."
+	case f.step == fleet.StepCheckConfig && m.config == "":
+		return "Add --config DIR to see how its backends lock. Once all have use_lockfile = true, seal it."
 	}
-	return ""
+	return stepSentences[f.step]
 }
 
 // legend explains the steps in status's NEXT column.
@@ -221,11 +208,11 @@ func (m *migration) reachesOthers(change cutover.Change, step fleet.Step) bool {
 }
 
 // command returns the command line of another migrate subcommand, for the same states.
-func (m *migration) command(p *part, name string, extra ...string) string {
+func (m *migration) command(t *target.Target, name string, extra ...string) string {
 	if m.config != "" {
 		extra = slices.Concat(extra, []string{"--config", m.config}, m.tree.Words())
 	}
-	return p.target.ScopeCommand("migrate "+name, extra...)
+	return t.ScopeCommand("migrate "+name, extra...)
 }
 
 // commandOn is like command, for the one state with this key, which may be anyKey.
@@ -243,11 +230,11 @@ func (m *migration) commandOn(p *part, key, name string, extra ...string) string
 		if key == state.CleanKey(p.target.Config.Key) {
 			workspace = state.DefaultWorkspace
 		}
-		return m.command(p, name, append(extra, "--workspace", cmp.Or(workspace, anyWorkspace))...)
+		return m.command(p.target, name, append(extra, "--workspace", cmp.Or(workspace, anyWorkspace))...)
 	}
 	t := *p.target
 	t.Key = key
-	return m.command(&part{target: &t}, name, extra...)
+	return m.command(&t, name, extra...)
 }
 
 // backendCommand returns a migrate subcommand for one of the backends under -r, reached as that backend is.
@@ -256,7 +243,7 @@ func (m *migration) backendCommand(p *part, d scan.Declaration, name string, ext
 		d = scan.Declaration{Dir: "s3://" + d.Bucket}
 	}
 	if d.DynamoDBTable == "" && m.Flags.Table == "" {
-		extra = append(extra, "--table", p.Table())
+		extra = append(extra, "--table", p.Table)
 	}
 	return strings.TrimSpace(p.target.BackendCommand("migrate "+name, d) + " " + text.Command(extra...))
 }

@@ -14,21 +14,13 @@ import (
 	"github.com/statelock/statelock/internal/migration/fleet"
 )
 
-// changeOptions are those of repair, seal and unseal.
-type changeOptions struct {
-	options
-	change cutover.Change
-}
-
-type changeFunc func(context.Context, *changeOptions) error
-
 const changeHelp = `
 
 It works in parallel, skips states that others have locked, and then exits 75.
 It can be killed and run again.`
 
-func newRepairCommand(env *cli.Env, run changeFunc) *cobra.Command {
-	o := newChangeOptions(env, cutover.Repair)
+func newRepairCommand(env *cli.Env, run runFunc) *cobra.Command {
+	o := &options{Env: env, change: cutover.Change{Verb: cutover.Repair}}
 	cmd := changeCommand(o, run, &cobra.Command{
 		Short: "Rewrite stale digests",
 		Long: `Rewrite the digests that do not match their states, under both locks. A digest
@@ -40,8 +32,8 @@ whose state is gone is removed only with --orphans. No state is ever changed.`,
 	return cmd
 }
 
-func newSealCommand(env *cli.Env, run changeFunc) *cobra.Command {
-	return changeCommand(newChangeOptions(env, cutover.Seal), run, &cobra.Command{
+func newSealCommand(env *cli.Env, run runFunc) *cobra.Command {
+	return changeCommand(&options{Env: env, change: cutover.Change{Verb: cutover.Seal}}, run, &cobra.Command{
 		Short: "Shut clients that use the table out of states",
 		Long: `Replace each state's digest with a permanent lock in the table. A client that
 uses the table then stops, and is told to move to use_lockfile.`,
@@ -51,8 +43,8 @@ uses the table then stops, and is told to move to use_lockfile.`,
 	})
 }
 
-func newUnsealCommand(env *cli.Env, run changeFunc) *cobra.Command {
-	return changeCommand(newChangeOptions(env, cutover.Unseal), run, &cobra.Command{
+func newUnsealCommand(env *cli.Env, run runFunc) *cobra.Command {
+	return changeCommand(&options{Env: env, change: cutover.Change{Verb: cutover.Unseal}}, run, &cobra.Command{
 		Short: "Let clients that use the table back in",
 		Long: `Give each sealed state a right digest, and remove its seal. Put dynamodb_table
 back into every backend first.`,
@@ -60,56 +52,47 @@ back into every backend first.`,
 	})
 }
 
-func newChangeOptions(env *cli.Env, verb cutover.Verb) *changeOptions {
-	return &changeOptions{options: options{Env: env}, change: cutover.Change{Verb: verb}}
-}
-
 // changeCommand completes cmd with what repair, seal and unseal have in common.
-func changeCommand(o *changeOptions, run changeFunc, cmd *cobra.Command) *cobra.Command {
+func changeCommand(o *options, run runFunc, cmd *cobra.Command) *cobra.Command {
 	cmd.Use, cmd.Long = string(o.change.Verb)+" [PREFIX | TARGET]", cmd.Long+changeHelp
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		o.args = args
-		return run(cmd.Context(), o)
-	}
 	o.addScopeFlags(cmd)
 	o.addConsentFlags(cmd)
-	return cli.WithTarget(cmd)
+	return cli.WithTarget(o.bind(run, cmd))
 }
 
-func runChange(ctx context.Context, o *changeOptions) error {
-	m, err := survey(ctx, &o.options, toChange)
+func runChange(ctx context.Context, o *options) error {
+	m, err := survey(ctx, o, toChange)
 	if err != nil {
 		return err
 	}
-	defer m.close()
-	return m.finish(ctx, changeStates(ctx, o, m))
+	return m.finish(ctx, m.changeStates(ctx))
 }
 
-func changeStates(ctx context.Context, o *changeOptions, m *migration) error {
-	plan, err := m.plan(ctx, o.change)
+func (m *migration) changeStates(ctx context.Context) error {
+	plan, err := m.plan(ctx)
 	if err != nil {
 		return err
 	}
-	verb, printErr := o.change.Verb, showPlan(o, plan)
+	verb, printErr := m.change.Verb, showPlan(m.options, plan)
 	var applyErr error
-	if !o.dryRun {
-		if pending := countPending(plan); pending > 0 {
-			if err := o.Console.Confirm(ctx, o.yes, changeQuestion(verb, plan)); err != nil {
+	if !m.dryRun {
+		if pending := count(plan, fleet.Result.Pending); pending > 0 {
+			if err := m.Console.Confirm(ctx, m.yes, changeQuestion(verb, plan)); err != nil {
 				return err
 			}
 			cli.SurviveClosedPipes()
-			progress := o.Console.Progress("States done", pending)
-			applyErr = m.apply(ctx, o.change, plan, progress.Add)
+			progress := m.Console.Progress("States done", pending)
+			applyErr = m.apply(ctx, plan, progress.Add)
 			progress.Done()
 		}
-		printErr = printChange(o, plan, false)
+		printErr = printChange(m.options, plan, false)
 	}
-	m.summariseChange(verb, plan)
+	m.summariseChange(plan)
 	var leftOutErr error
 	if verb == cutover.Seal {
 		leftOutErr = m.reportLeftOut()
 	}
-	err = cmp.Or(changeError(verb, plan, o.dryRun, applyErr), leftOutErr, printErr)
+	err = cmp.Or(changeError(verb, plan, m.dryRun, applyErr), leftOutErr, printErr)
 	if verb == cutover.Seal && err == nil && !m.isIncomplete() && countOutcomes(plan)[fleet.Changed] > 0 {
 		m.adviseAfterSeal()
 	}
@@ -117,30 +100,30 @@ func changeStates(ctx context.Context, o *changeOptions, m *migration) error {
 }
 
 // plan returns what the change would do to each state, in the order of the parts.
-func (m *migration) plan(ctx context.Context, change cutover.Change) (plan []fleet.Result, err error) {
+func (m *migration) plan(ctx context.Context) (plan []fleet.Result, err error) {
 	switch none := len(m.states()) == 0; {
-	case none && change.Verb == cutover.Seal:
+	case none && m.change.Verb == cutover.Seal:
 		// A script must not go on as if a mistyped target were sealed.
 		return nil, errors.New(m.nothingFound())
 	case none:
 		m.Console.Say(m.nothingFound())
-	case change.Verb == cutover.Seal:
+	case m.change.Verb == cutover.Seal:
 		m.warnOfWrongTable()
-	case change.Verb == cutover.Repair:
+	case m.change.Verb == cutover.Repair:
 		if err := m.verifyDigests(ctx); err != nil {
 			return nil, err
 		}
 	}
 	for _, p := range m.parts {
-		plan = append(plan, p.Plan(change)...)
+		plan = append(plan, p.Plan(m.change)...)
 	}
 	return plan, nil
 }
 
 // apply takes one part at a time, since two may share a state.
-func (m *migration) apply(ctx context.Context, change cutover.Change, plan []fleet.Result, done func(n int)) error {
+func (m *migration) apply(ctx context.Context, plan []fleet.Result, done func(n int)) error {
 	for _, p := range m.parts {
-		if err := m.fail(ctx, p, p.Apply(ctx, change, plan[:len(p.States)], done)); err != nil {
+		if err := m.fail(ctx, p, p.Apply(ctx, m.change, plan[:len(p.States)], done)); err != nil {
 			return err
 		}
 		p.backend.Close()
@@ -166,15 +149,6 @@ func (m *migration) reportLeftOut() error {
 	}
 	return errors.New("the target leaves out " + console.Count(len(names), "workspace") +
 		"; seal the backend's directory, or use -r DIR, before you remove dynamodb_table")
-}
-
-func countPending(plan []fleet.Result) (pending int) {
-	for _, r := range plan {
-		if r.Pending() {
-			pending++
-		}
-	}
-	return pending
 }
 
 func countOutcomes(results []fleet.Result) map[fleet.Outcome]int {

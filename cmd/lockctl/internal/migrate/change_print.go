@@ -28,14 +28,8 @@ var changeRisks = map[cutover.Verb]string{
 }
 
 func changeQuestion(verb cutover.Verb, plan []fleet.Result) string {
-	warned := 0
-	for _, r := range plan {
-		if len(r.Warnings) > 0 {
-			warned++
-		}
-	}
-	question := fmt.Sprintf("%s Go on and %s %s", changeRisks[verb], verb, console.Count(countPending(plan), "state"))
-	if warned > 0 {
+	question := fmt.Sprintf("%s Go on and %s %s", changeRisks[verb], verb, console.Count(count(plan, fleet.Result.Pending), "state"))
+	if warned := count(plan, func(r fleet.Result) bool { return len(r.Warnings) > 0 }); warned > 0 {
 		question += fmt.Sprintf(", %d with a warning above", warned)
 	}
 	return question + "?"
@@ -59,7 +53,7 @@ func outcomeWords(verb cutover.Verb, outcome fleet.Outcome, planning bool) conso
 }
 
 // changeTable returns each state's outcome. It leaves out the states that need no change.
-func changeTable(o *changeOptions, results []fleet.Result, planning bool) string {
+func changeTable(o *options, results []fleet.Result, planning bool) string {
 	verb := o.change.Verb
 	rows := [][]console.Cell{append(o.keyCells("BUCKET", "KEY", "DIRECTORY"), console.Cell{Text: "OUTCOME"})}
 	for _, r := range results {
@@ -77,7 +71,7 @@ func changeTable(o *changeOptions, results []fleet.Result, planning bool) string
 	return o.Console.Table(rows)
 }
 
-func printChange(o *changeOptions, results []fleet.Result, dryRun bool) error {
+func printChange(o *options, results []fleet.Result, dryRun bool) error {
 	if !o.JSON {
 		return o.Console.Print(changeTable(o, results, dryRun))
 	}
@@ -93,10 +87,10 @@ func printChange(o *changeOptions, results []fleet.Result, dryRun bool) error {
 
 // showPlan prints what would change: as the result of a dry run, or else before the
 // question. The warnings come after the table, so that they stay on the screen.
-func showPlan(o *changeOptions, plan []fleet.Result) (err error) {
+func showPlan(o *options, plan []fleet.Result) (err error) {
 	if o.dryRun {
 		err = printChange(o, plan, true)
-	} else if !o.yes && countPending(plan) > 0 {
+	} else if !o.yes && count(plan, fleet.Result.Pending) > 0 {
 		o.Console.Aside(changeTable(o, plan, true) + "\n")
 	}
 	var warnings []string
@@ -110,8 +104,8 @@ func showPlan(o *changeOptions, plan []fleet.Result) (err error) {
 }
 
 // summariseChange says why states were skipped, and counts the outcomes.
-func (m *migration) summariseChange(verb cutover.Verb, results []fleet.Result) {
-	c, dryRun := m.Console, m.dryRun
+func (m *migration) summariseChange(results []fleet.Result) {
+	c, verb, dryRun := m.Console, m.change.Verb, m.dryRun
 	counts := countOutcomes(results)
 	var failures, orphans []string
 	for _, r := range results {
@@ -137,7 +131,7 @@ func (m *migration) summariseChange(verb cutover.Verb, results []fleet.Result) {
 		c.Say(summary)
 	}
 	if len(orphans) > 0 {
-		command := m.command(m.parts[0], "repair", "--orphans")
+		command := m.command(m.parts[0].target, "repair", "--orphans")
 		if verb == cutover.Seal && m.recursive == nil && len(orphans) == 1 {
 			command = m.commandOn(m.parts[0], orphans[0], "repair", "--orphans")
 		} else if verb == cutover.Seal && m.recursive == nil {
@@ -152,7 +146,7 @@ func (m *migration) summariseChange(verb cutover.Verb, results []fleet.Result) {
 func (m *migration) adviseAfterSeal() {
 	first := m.parts[0]
 	if m.recursive != nil {
-		m.Console.Say("next, remove dynamodb_table where that is now safe. Give -r the repository's root, since stacks elsewhere may share a file: " + m.command(first, "edit"))
+		m.Console.Say("next, remove dynamodb_table where that is now safe. Give -r the repository's root, since stacks elsewhere may share a file: " + m.command(first.target, "edit"))
 		return
 	}
 	if first.target.Dir == "" && m.config == "" && first.target.Key+first.target.Prefix != "" {

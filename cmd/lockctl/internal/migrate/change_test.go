@@ -61,8 +61,7 @@ func TestThePlanIsAResultOnlyInADryRunAndItsWarningsComeLast(t *testing.T) {
 		{yes: true, stderr: warning},
 	} {
 		screen := consoletest.New(console.Streams{})
-		o := newChangeOptions(&cli.Env{Console: screen.Console}, cutover.Seal)
-		o.dryRun, o.yes = c.dryRun, c.yes
+		o := &options{Env: &cli.Env{Console: screen.Console}, change: cutover.Change{Verb: cutover.Seal}, dryRun: c.dryRun, yes: c.yes}
 		if err := showPlan(o, plan); err != nil || screen.Stdout.String() != c.stdout || screen.Stderr.String() != c.stderr {
 			t.Errorf("%+v: got %q and %q, %v", c, &screen.Stdout, &screen.Stderr, err)
 		}

@@ -39,17 +39,17 @@ func TestWrongUsageIsRefusedBeforeAnyRequest(t *testing.T) {
 }
 
 func TestEachFlagReachesItsOption(t *testing.T) {
-	var repair *changeOptions
+	var repair *options
 	clitest.WantOutput(t, func(env *cli.Env) *cobra.Command {
-		return newRepairCommand(env, func(_ context.Context, o *changeOptions) error { repair = o; return nil })
+		return newRepairCommand(env, func(_ context.Context, o *options) error { repair = o; return nil })
 	}, "-r a -r b --exclude x --exclude y --stacks s --backend-files f --orphans --dry-run -y", 0)
 	testbed.Equal(t, "the change", repair.change, cutover.Change{Verb: cutover.Repair, Orphans: true})
 	testbed.Equal(t, "--dry-run and --yes", repair.dryRun && repair.yes, true)
 	testbed.Equal(t, "the tree", strings.Join(repair.tree.Words(), " "), "-r a -r b --backend-files f --exclude x --exclude y --stacks s")
 
-	var drop *dropOptions
+	var drop *options
 	build := func(env *cli.Env) *cobra.Command {
-		return newDropCommand(env, func(_ context.Context, o *dropOptions) error { drop = o; return nil })
+		return newDropCommand(env, func(_ context.Context, o *options) error { drop = o; return nil })
 	}
 	clitest.WantOutput(t, build, "", 0)
 	testbed.Equal(t, "the default wait", drop.wait, 5*time.Minute)

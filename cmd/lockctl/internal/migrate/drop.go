@@ -15,20 +15,14 @@ import (
 	"github.com/statelock/statelock/cmd/lockctl/internal/console"
 	"github.com/statelock/statelock/cmd/lockctl/internal/target"
 	"github.com/statelock/statelock/internal/migration/fleet"
-	"github.com/statelock/statelock/internal/store/ddbstore"
 	"github.com/statelock/statelock/internal/tf/scan"
 )
 
 const defaultDropWait = 5 * time.Minute
 
-type dropOptions struct {
-	options
-	wait time.Duration
-}
-
-func newDropCommand(env *cli.Env, run func(context.Context, *dropOptions) error) *cobra.Command {
-	o := &dropOptions{options: options{Env: env}, wait: defaultDropWait}
-	cmd := cli.WithTarget(&cobra.Command{
+func newDropCommand(env *cli.Env, run runFunc) *cobra.Command {
+	o := &options{Env: env, wait: defaultDropWait}
+	cmd := cli.WithTarget(o.bind(run, &cobra.Command{
 		Use:   "drop-table [PREFIX | TARGET]",
 		Short: "Drop the lock table, once it holds nothing but seals",
 		Long: `Drop the lock table, and wait until it is gone. It refuses while the table has a
@@ -36,38 +30,33 @@ lock or an unsealed digest, of any bucket, or part of --config is unresolved.
 A target only says which table it is and how to reach it: the whole table goes.`,
 		Example: `  lockctl migrate drop-table --table locks --config . --dry-run
   lockctl migrate drop-table --table locks --yes`,
-		RunE: func(cmd *cobra.Command, args []string) error {
-			o.args = args
-			return run(cmd.Context(), o)
-		},
-	})
+	}))
 	o.addConfigFlag(cmd)
 	o.addConsentFlags(cmd)
 	cmd.Flags().Var((*cli.Duration)(&o.wait), "wait", "how long to wait for the table to be gone")
 	return cmd
 }
 
-// openTable connects to the table that --table names or, given a target, to the target's.
-func openTable(ctx context.Context, o *options) (_ *ddbstore.Table, done func(), err error) {
-	resolve := func() (*target.Target, error) { return o.Resolve(ctx, o.args) }
+// tableTarget returns the target in the arguments or, given only --table, that whole table.
+func tableTarget(ctx context.Context, o *options) (*target.Target, error) {
 	if len(o.args) == 0 && o.Flags.Table != "" {
-		resolve = func() (*target.Target, error) { return target.EveryBucket(o.Flags) }
+		return target.EveryBucket(o.Flags)
 	}
-	t, err := resolve()
-	if err != nil {
-		return nil, nil, err
-	}
-	return t.OpenTable(ctx, o.Console.Logger(slog.LevelInfo))
+	return o.Resolve(ctx, o.args)
 }
 
-func runDrop(ctx context.Context, o *dropOptions) error {
-	store, done, err := openTable(ctx, &o.options)
+func runDrop(ctx context.Context, o *options) error {
+	t, err := tableTarget(ctx, o)
+	if err != nil {
+		return err
+	}
+	store, done, err := t.OpenTable(ctx, o.Console.Logger(slog.LevelInfo))
 	if err != nil {
 		return err
 	}
 	defer done()
 	table := store.Name()
-	declarations, problems, err := scanConfig(ctx, &o.options, true)
+	declarations, problems, err := scanConfig(ctx, o, true)
 	if err != nil {
 		return err
 	} else if len(problems) > 0 {

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -13,9 +12,9 @@ import (
 	"github.com/statelock/statelock/internal/migration/fleet"
 )
 
-func newEditCommand(env *cli.Env, run func(context.Context, *options) error) *cobra.Command {
+func newEditCommand(env *cli.Env, run runFunc) *cobra.Command {
 	o := &options{Env: env}
-	cmd := &cobra.Command{
+	cmd := o.bind(run, &cobra.Command{
 		Use:   "edit -r DIR",
 		Short: "Make the edits to the backends that are safe now",
 		Long: `Add use_lockfile = true to each backend that lacks it, and remove the table once
@@ -29,8 +28,7 @@ the edits that it cannot make, and then exits 1. It never writes to a store.`,
 			}
 			return nil
 		},
-		RunE: func(cmd *cobra.Command, _ []string) error { return run(cmd.Context(), o) },
-	}
+	})
 	cli.AddRecursiveFlag(cmd, &o.tree)
 	cli.AddScanFlags(cmd, &o.tree)
 	o.addConsentFlags(cmd)
@@ -42,7 +40,6 @@ func runEdit(ctx context.Context, o *options) error {
 	if err != nil {
 		return err
 	}
-	defer m.close()
 	edits := m.repository.Edits()
 	files := fleet.Prepare(edits)
 	printErr := showDiff(o, files)
@@ -59,9 +56,8 @@ func runEdit(ctx context.Context, o *options) error {
 		printErr = printEdits(o.Console, edits)
 	}
 	m.summariseEdits(edits)
-	undone := slices.DeleteFunc(edits, func(e *fleet.Edit) bool { return e.Outcome != fleet.ByHand && e.Outcome != fleet.Failed })
-	if len(undone) > 0 {
-		err = errors.New(console.Count(len(undone), "edit") + " could not be made")
+	if undone := count(edits, func(e *fleet.Edit) bool { return e.Outcome == fleet.ByHand || e.Outcome == fleet.Failed }); undone > 0 {
+		err = errors.New(console.Count(undone, "edit") + " could not be made")
 	}
 	return m.finish(ctx, cmp.Or(err, printErr))
 }

@@ -104,6 +104,6 @@ func (m *migration) summariseEdits(edits []*fleet.Edit) {
 		c.Say(counts("removed") + "; each working directory now needs init -reconfigure")
 	}
 	if len(waiting) > 0 && len(undone) == 0 && !m.dryRun && !m.isIncomplete() && len(m.parts) > 0 {
-		c.Say("once every pipeline runs with use_lockfile, see what is left to seal with: " + m.command(m.parts[0], "status"))
+		c.Say("once every pipeline runs with use_lockfile, see what is left to seal with: " + m.command(m.parts[0].target, "status"))
 	}
 }

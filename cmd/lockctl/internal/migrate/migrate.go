@@ -2,16 +2,19 @@
 package migrate
 
 import (
+	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/statelock/statelock/cmd/lockctl/internal/cli"
 	"github.com/statelock/statelock/cmd/lockctl/internal/target"
+	"github.com/statelock/statelock/internal/migration/cutover"
 )
 
-// options are what all the subcommands take.
+// options are what the subcommands take.
 type options struct {
 	*cli.Env
 	args []string
@@ -19,6 +22,21 @@ type options struct {
 	config      string
 	tree        target.TreeFlags
 	dryRun, yes bool
+	// change is set for repair, seal and unseal, and wait for drop-table.
+	change cutover.Change
+	wait   time.Duration
+}
+
+// A runFunc does a subcommand's work.
+type runFunc func(context.Context, *options) error
+
+// bind makes cmd call run with these options.
+func (o *options) bind(run runFunc, cmd *cobra.Command) *cobra.Command {
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		o.args = args
+		return run(cmd.Context(), o)
+	}
+	return cmd
 }
 
 // NewCommand returns lockctl migrate.

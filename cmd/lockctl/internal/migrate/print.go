@@ -40,7 +40,7 @@ func (m *migration) warnOfWrongTable() {
 			states = "the states in " + cli.Whose(p.target)
 		}
 		if p.TableKnowsNone() {
-			m.Console.Warn("table " + p.Table() + " has no digest or seal for any of " + states + "; is it the table that their clients use?")
+			m.Console.Warn("table " + p.Table + " has no digest or seal for any of " + states + "; is it the table that their clients use?")
 		}
 	}
 }
@@ -67,4 +67,13 @@ func (o *options) keyCells(bucket, key, dir string) []console.Cell {
 		return console.Cells(bucket, key, dir)
 	}
 	return console.Cells(key)
+}
+
+func count[T any](items []T, matches func(T) bool) (n int) {
+	for _, item := range items {
+		if matches(item) {
+			n++
+		}
+	}
+	return n
 }

@@ -8,11 +8,12 @@ import (
 
 	"github.com/statelock/statelock/cmd/lockctl/internal/cli"
 	"github.com/statelock/statelock/cmd/lockctl/internal/console"
+	"github.com/statelock/statelock/internal/migration/fleet"
 )
 
-func newStatusCommand(env *cli.Env, run func(context.Context, *options) error) *cobra.Command {
+func newStatusCommand(env *cli.Env, run runFunc) *cobra.Command {
 	o := &options{Env: env}
-	cmd := cli.WithTarget(&cobra.Command{
+	cmd := cli.WithTarget(o.bind(run, &cobra.Command{
 		Use:   "status [PREFIX | TARGET]",
 		Short: "Show each state's digest, locks, declared modes, hazards and next step",
 		Long: `Show each state's digest, locks, declared modes, hazards and next safe step.
@@ -22,11 +23,7 @@ before its state was sealed.`,
 		Example: `  lockctl migrate status -r .
   lockctl migrate status s3://tfstate --table locks --config .
   lockctl migrate status stacks/network --json`,
-		RunE: func(cmd *cobra.Command, args []string) error {
-			o.args = args
-			return run(cmd.Context(), o)
-		},
-	})
+	}))
 	o.addScopeFlags(cmd)
 	return cmd
 }
@@ -36,34 +33,27 @@ func runStatus(ctx context.Context, o *options) error {
 	if err != nil {
 		return err
 	}
-	defer m.close()
 	if err := m.verifyDigests(ctx); err != nil {
 		return err
 	}
-	return m.finish(ctx, reportStatus(o, m))
+	return m.finish(ctx, m.reportStatus())
 }
 
-func reportStatus(o *options, m *migration) error {
+func (m *migration) reportStatus() error {
 	printErr := m.printStatus()
 	m.warnOfWrongTable()
 	states := m.states()
 	if len(states) == 0 {
-		o.Console.Say(m.nothingFound())
+		m.Console.Say(m.nothingFound())
 	}
-	var (
-		hazardous int
-		unread    []string
-	)
+	var unread []string
 	for _, s := range states {
-		if len(s.Hazards()) > 0 {
-			hazardous++
-		}
 		if s.Err != nil {
-			unread = append(unread, "could not check "+o.name(s)+": "+s.Err.Error())
+			unread = append(unread, "could not check "+m.name(s)+": "+s.Err.Error())
 		}
 	}
-	saySome(o.Console.Say, unread, "--json has them all")
-	switch {
+	saySome(m.Console.Say, unread, "--json has them all")
+	switch hazardous := count(states, hasHazard); {
 	case printErr != nil:
 		return printErr
 	case len(unread) > 0:
@@ -73,3 +63,5 @@ func reportStatus(o *options, m *migration) error {
 	}
 	return nil
 }
+
+func hasHazard(s *fleet.State) bool { return len(s.Hazards()) > 0 }

@@ -124,26 +124,17 @@ func (m *migration) statusJSON(findings []finding) []stateStatus {
 }
 
 func (m *migration) totals() string {
-	var sealed, locked, hazardous int
 	digests := map[cutover.Digest]int{}
 	states := m.states()
 	for _, s := range states {
 		digests[s.Digest]++
-		if s.Sealed {
-			sealed++
-		}
-		if s.Locked() {
-			locked++
-		}
-		if len(s.Hazards()) > 0 {
-			hazardous++
-		}
 	}
+	sealed := count(states, func(s *fleet.State) bool { return s.Sealed })
 	label := "Total"
 	if m.isIncomplete() {
 		label = "Part of the tree was not checked. In the rest"
 	}
 	return fmt.Sprintf("%s: %s, %d sealed, %d locked, %d with a hazard. Digests: %d matching, %d stale, %d orphan, %d none.",
-		label, console.Count(len(states), "state"), sealed, locked, hazardous,
+		label, console.Count(len(states), "state"), sealed, count(states, (*fleet.State).Locked), count(states, hasHazard),
 		digests[cutover.DigestMatches], digests[cutover.DigestStale], digests[cutover.DigestOrphan], digests[cutover.DigestNone])
 }

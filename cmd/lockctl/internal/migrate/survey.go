@@ -47,38 +47,43 @@ const (
 	toEdit
 )
 
-// survey finds the states. The caller closes the result.
+// survey finds the states. Each stage of a migration closes its part's idle connections when it
+// ends, so that many accounts do not use up the descriptors, and nothing is left to close.
 func survey(ctx context.Context, o *options, p purpose) (*migration, error) {
 	m := &migration{options: o}
 	if o.tree.Given() {
 		return m, m.surveyTree(ctx, p)
 	}
-	t, err := o.Resolve(ctx, o.args)
+	return m, m.surveyTarget(ctx, p)
+}
+
+func (m *migration) surveyTarget(ctx context.Context, p purpose) error {
+	t, err := m.Resolve(ctx, m.args)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	b, err := m.open(ctx, t, p)
+	only, err := m.open(ctx, t, p)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	only := &part{target: t, backend: b}
-	if m.repository, err = repositoryFor(ctx, o, t, p); err == nil {
-		progress := o.Console.Progress("Keys scanned", 0)
-		only.Fleet, err = fleet.Survey(ctx, b, t.Scope(), m.repository, progress.Add)
-		progress.Done()
+	defer only.backend.Close()
+	if m.repository, err = repositoryFor(ctx, m.options, t, p); err != nil {
+		return err
 	}
-	if err == nil {
-		err = t.CheckScope(ctx, b, only.Stored())
-	}
+	progress := m.Console.Progress("Keys scanned", 0)
+	err = only.survey(ctx, m.repository, progress.Add)
+	progress.Done()
 	if err != nil {
-		b.Close()
-		return nil, explainNoTable(err, t.Config.DynamoDBTable)
+		return err
+	}
+	if err := t.CheckScope(ctx, only.backend, only.Stored()); err != nil {
+		return err
 	}
 	if only.Ignored > 0 {
-		o.Console.Say("ignored " + console.Count(only.Ignored, "object") + " with no .tfstate ending, digest, lock, seal or declaration")
+		m.Console.Say("ignored " + console.Count(only.Ignored, "object") + " with no .tfstate ending, digest, lock, seal or declaration")
 	}
 	m.parts = []*part{only}
-	return m, nil
+	return nil
 }
 
 func (m *migration) surveyTree(ctx context.Context, p purpose) (err error) {
@@ -98,17 +103,22 @@ func (m *migration) surveyTree(ctx context.Context, p purpose) (err error) {
 	parts := make([]*part, len(m.recursive.Targets))
 	progress := m.Console.Progress("Keys scanned", 0)
 	m.failures = m.EachTarget(ctx, m.recursive, func(i int, t *target.Target) (err error) {
-		if p != toEdit || t.Config.DynamoDBTable != "" {
-			parts[i], err = m.surveyPart(ctx, t, p, progress.Add)
+		if p == toEdit && t.Config.DynamoDBTable == "" {
+			return nil
 		}
-		return err
+		if parts[i], err = m.open(ctx, t, p); err != nil {
+			return err
+		}
+		defer parts[i].backend.Close()
+		return parts[i].survey(ctx, m.repository, progress.Add)
 	})
 	progress.Done()
-	m.parts = slices.DeleteFunc(parts, func(p *part) bool { return p == nil })
+	m.parts = slices.DeleteFunc(parts, func(p *part) bool { return p == nil || p.Fleet == nil })
 	for i, t := range m.recursive.Targets {
 		// --table is for all accounts, and some may never have had a table. If none has it, it is misspelt.
 		namesTable := slices.ContainsFunc(t.Declarations, func(d scan.Declaration) bool { return d.DynamoDBTable != "" })
-		if errors.Is(m.failures[i], lock.ErrNoTable) && !namesTable && m.hasTable(t.Config.DynamoDBTable) {
+		hasIt := func(p *part) bool { return p.Table == t.Config.DynamoDBTable }
+		if errors.Is(m.failures[i], lock.ErrNoTable) && !namesTable && slices.ContainsFunc(m.parts, hasIt) {
 			m.Console.Say("left out " + cli.Whose(t) + ", which names no table and has none called " + t.Config.DynamoDBTable)
 			m.failures[i] = nil
 		}
@@ -117,42 +127,21 @@ func (m *migration) surveyTree(ctx context.Context, p purpose) (err error) {
 }
 
 // open uses both stores, whatever the mode. Backends that name no table can still be reported on.
-func (m *migration) open(ctx context.Context, t *target.Target, p purpose) (*engine.Backend, error) {
+func (m *migration) open(ctx context.Context, t *target.Target, p purpose) (*part, error) {
 	mode := protocol.ModeDual
 	if p == toAdvise && t.Dir != "" && t.Config.DynamoDBTable == "" {
 		mode = protocol.ModeS3
 	}
-	return t.OpenIn(ctx, mode, m.Console.Logger(slog.LevelInfo))
+	b, err := t.OpenIn(ctx, mode, m.Console.Logger(slog.LevelInfo))
+	return &part{target: t, backend: b}, err
 }
 
-func (m *migration) hasTable(name string) bool {
-	return slices.ContainsFunc(m.parts, func(p *part) bool { return p.Table() == name })
-}
-
-func (m *migration) surveyPart(ctx context.Context, t *target.Target, p purpose, scanned func(n int)) (*part, error) {
-	b, err := m.open(ctx, t, p)
-	if err != nil {
-		return nil, err
-	}
-	// Only idle connections are closed, so that many accounts do not use up the descriptors.
-	defer b.Close()
-	within := t.Scope()
-	f, err := fleet.Survey(ctx, b, within, m.repository, scanned)
-	if errors.Is(err, lock.ErrAccessDenied) && slices.Contains(within.Prefixes, "") {
-		// A policy may allow only some top folders to be listed.
-		within.Prefixes = scope.TopFolders(t.Declarations)
-		f, err = fleet.Survey(ctx, b, within, m.repository, scanned)
-	}
-	if err != nil {
-		return nil, explainNoTable(err, t.Config.DynamoDBTable)
-	}
-	return &part{Fleet: f, target: t, backend: b}, nil
-}
-
-func (m *migration) close() {
-	for _, p := range m.parts {
-		p.backend.Close()
-	}
+func (p *part) survey(ctx context.Context, repository *fleet.Repository, scanned func(n int)) error {
+	err := p.target.ListScope(func(within scope.Scope) (err error) {
+		p.Fleet, err = fleet.Survey(ctx, p.backend, within, repository, scanned)
+		return err
+	})
+	return explainNoTable(err, p.target.Config.DynamoDBTable)
 }
 
 // states returns the states of every part.

@@ -7,21 +7,17 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"log/slog"
 	"os"
 	"strings"
 
 	"github.com/statelock/statelock/backend"
 	"github.com/statelock/statelock/backend/tfconfig"
-	"github.com/statelock/statelock/internal/engine"
-	"github.com/statelock/statelock/internal/engine/handle"
 	"github.com/statelock/statelock/internal/ops/scope"
 	"github.com/statelock/statelock/internal/protocol"
 	"github.com/statelock/statelock/internal/state"
 	"github.com/statelock/statelock/internal/store/s3store"
 	"github.com/statelock/statelock/internal/tf/scan"
 	"github.com/statelock/statelock/internal/tf/tfdir"
-	"github.com/statelock/statelock/lock"
 )
 
 const scheme = "s3://"
@@ -32,6 +28,20 @@ type UsageError struct{ error }
 // Usage returns a UsageError with this message.
 func Usage(message string) error { return UsageError{errors.New(message)} }
 
+// Flags are the command-line flags that say where a state is and how to reach it.
+type Flags struct {
+	Table, Mode string
+	Workspace   string
+	// WorkspaceKeyPrefix is nil when not given, since it may be empty.
+	WorkspaceKeyPrefix *string
+	BackendConfig      []string
+	// Variables are the -var and -var-file options of a client that is about to run.
+	Variables []string
+
+	Region, Profile            string
+	Endpoint, DynamoDBEndpoint string
+}
+
 // A Target is one state, the states under a prefix, or a directory's states.
 type Target struct {
 	// Config has the flags applied. Its table is set even if Mode does not use it.
@@ -41,9 +51,11 @@ type Target struct {
 	Key    string
 	Prefix string
 	// Dir is empty for an s3:// target.
-	Dir       string
-	Workspace string
-	Warnings  []string
+	Dir string
+	// DeclaredTable is the table that Dir's backend names, which --table may have replaced in Config.
+	DeclaredTable string
+	Workspace     string
+	Warnings      []string
 	// Declarations is set for one of a Tree's targets, whose Dir is the tree's and which has no Key.
 	Declarations []scan.Declaration
 
@@ -68,6 +80,12 @@ func Resolve(ctx context.Context, arg string, flags Flags, client string) (*Targ
 	if err != nil {
 		return nil, err
 	}
+	return t, t.applyFlags()
+}
+
+// OfClient is the state that a client in dir is about to use, with any flags that say how to reach it.
+func OfClient(dir string, used tfdir.Backend, flags Flags) (*Target, error) {
+	t := &Target{flags: flags, Dir: dir, Config: used.Config, Workspace: used.Workspace, pinWorkspace: used.Workspace != state.DefaultWorkspace}
 	return t, t.applyFlags()
 }
 
@@ -127,6 +145,7 @@ func (t *Target) readDir(ctx context.Context, dir, client string) error {
 		return err
 	}
 	t.Dir, t.Config, t.Workspace, t.Warnings = dir, declared.Config, declared.Workspace, declared.Warnings
+	t.DeclaredTable = t.Config.DynamoDBTable
 	if declared.PathStyleImplied && t.flags.Endpoint != "" {
 		t.Config.UsePathStyle = nil // The clients' default is for their endpoint, not for this one.
 	}
@@ -164,11 +183,6 @@ func (t *Target) applyFlags() (err error) {
 	return nil
 }
 
-// ModeOf returns the mode that a backend declares, or "" if it declares no lock.
-func ModeOf(c backend.Config) protocol.Mode {
-	return protocol.ModeOf(c.UseLockfile, c.DynamoDBTable)
-}
-
 // Layout returns where the target's workspaces are.
 func (t *Target) Layout() state.Layout {
 	return state.NewLayout(t.Config.Key, t.Config.WorkspaceKeyPrefix)
@@ -176,31 +190,3 @@ func (t *Target) Layout() state.Layout {
 
 // URL returns the state or the prefix as an s3:// target.
 func (t *Target) URL() string { return scheme + t.Config.Bucket + "/" + cmp.Or(t.Key, t.Prefix) }
-
-// Open connects in the target's mode. The caller closes the backend.
-func (t *Target) Open(ctx context.Context, logger *slog.Logger) (*engine.Backend, error) {
-	return t.OpenIn(ctx, t.Mode, logger)
-}
-
-// OpenIn connects in another mode than the target's.
-func (t *Target) OpenIn(ctx context.Context, mode protocol.Mode, logger *slog.Logger) (*engine.Backend, error) {
-	c := t.Config
-	c.Logger, c.UseLockfile = logger, mode != protocol.ModeDynamoDB
-	if mode == protocol.ModeS3 {
-		c.DynamoDBTable = ""
-	} else if c.DynamoDBTable == "" {
-		return nil, Usage("this needs the lock table; name it with --table")
-	}
-	// Open refuses these keys as typos, but a client accepts them in a directory's backend.
-	if t.Dir != "" && (strings.Contains(c.Key, "//") || strings.HasSuffix(c.Key, s3store.LockSuffix)) {
-		c.Key = ""
-	}
-	b, err := backend.OpenBucket(ctx, c)
-	if errors.Is(err, lock.ErrInvalid) && t.Dir == "" {
-		return nil, UsageError{err}
-	} else if err != nil {
-		// What a directory gets wrong is no mistake on the command line.
-		return nil, errors.New(err.Error())
-	}
-	return handle.Unwrap(b), nil
-}

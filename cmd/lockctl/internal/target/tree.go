@@ -2,14 +2,11 @@ package target
 
 import (
 	"cmp"
-	"maps"
 	"slices"
 	"strings"
 
 	"github.com/statelock/statelock/internal/ops/scope"
-	"github.com/statelock/statelock/internal/protocol"
 	"github.com/statelock/statelock/internal/state"
-	"github.com/statelock/statelock/internal/text"
 	"github.com/statelock/statelock/internal/tf/scan"
 )
 
@@ -80,78 +77,19 @@ func (tr *Tree) AddReaders(readers []scan.Declaration, flags Flags) error {
 
 func (tr *Tree) addTargets(groups []*scope.Group, flags Flags) error {
 	for _, group := range groups {
-		t, err := tr.targetOf(group, flags)
-		if err != nil {
+		t := &Target{Config: group.Config, Dir: tr.Flags.Dirs[0], Workspace: flags.Workspace, Declarations: group.Declarations}
+		t.flags, t.tree, t.pinWorkspace = flags, &tr.Flags, true
+		if group.PathStyleImplied && flags.Endpoint != "" {
+			t.Config.UsePathStyle = nil // The clients' default is for their endpoint, not for this one.
+		}
+		// --table has been given to the backends that declare none, and replaces no other's.
+		t.flags.Table = ""
+		if err := t.applyFlags(); err != nil {
 			return err
 		}
+		t.flags.Table = flags.Table
+		t.Mode, t.scope = t.modeForAll(t.Declarations), new(scope.Of(t.Declarations, flags.Workspace))
 		tr.Targets = append(tr.Targets, t)
 	}
 	return nil
-}
-
-func (tr *Tree) targetOf(group *scope.Group, flags Flags) (*Target, error) {
-	t := &Target{Config: group.Config, Dir: tr.Flags.Dirs[0], Workspace: flags.Workspace, Declarations: group.Declarations}
-	t.flags, t.tree, t.pinWorkspace = flags, &tr.Flags, true
-	if group.PathStyleImplied && flags.Endpoint != "" {
-		t.Config.UsePathStyle = nil // The clients' default is for their endpoint, not for this one.
-	}
-	// --table has been given to the backends that declare none, and replaces no other's.
-	t.flags.Table = ""
-	if err := t.applyFlags(); err != nil {
-		return nil, err
-	}
-	t.flags.Table = flags.Table
-	var lockfiles, table bool
-	for _, d := range t.Declarations {
-		mode := t.ModeFor(d)
-		lockfiles, table = lockfiles || mode != protocol.ModeDynamoDB, table || mode != protocol.ModeS3
-	}
-	if t.Mode = protocol.ModeS3; table {
-		t.Mode = protocol.ModeOf(lockfiles, t.Config.DynamoDBTable)
-	}
-	t.scope = new(scope.Of(t.Declarations, flags.Workspace))
-	return t, nil
-}
-
-// ModeFor returns the mode of one of the target's Declarations. The target's own Mode has the stores of them all.
-func (t *Target) ModeFor(d scan.Declaration) protocol.Mode {
-	switch {
-	case t.flags.Mode != "":
-		return protocol.Mode(t.flags.Mode)
-	case d.Mode() != scan.ModeNone:
-		return d.Mode()
-	case t.flags.Table != "":
-		return protocol.ModeDual
-	}
-	return protocol.ModeS3
-}
-
-// BackendCommand is Command for just one of the target's Declarations.
-func (t *Target) BackendCommand(subcommand string, d scan.Declaration) string {
-	one := Target{Dir: d.Dir, flags: t.flags}
-	if d.DynamoDBTable != "" {
-		one.flags.Table = "" // For one directory, it would replace the declared table.
-	}
-	given := cmp.Or(d.Given, &scan.Given{})
-	one.flags.BackendConfig = slices.Concat(given.BackendConfig, t.flags.BackendConfig)
-	if given.IsWhole { // The directory has no backend to read.
-		one.Dir, one.Config.Bucket, one.Key, one.flags.Table = "", d.Bucket, d.Key, cmp.Or(d.DynamoDBTable, t.flags.Table)
-	}
-	return envCommand(given.Env) + one.Command(subcommand)
-}
-
-// envCommand returns the words that give a command these variables, or "".
-func envCommand(env map[string]*string) string {
-	if len(env) == 0 {
-		return ""
-	}
-	words := []string{"env"}
-	for _, name := range slices.Sorted(maps.Keys(env)) {
-		if env[name] == nil {
-			words = slices.Insert(words, 1, "-u", name)
-		} else {
-			words = append(words, text.HideArgument(name+"="+*env[name]))
-		}
-	}
-	return text.Command(words...) + " "
 }

@@ -1,25 +1,15 @@
 package target
 
 import (
+	"cmp"
+	"maps"
+	"slices"
 	"strings"
 
 	"github.com/statelock/statelock/internal/state"
 	"github.com/statelock/statelock/internal/text"
+	"github.com/statelock/statelock/internal/tf/scan"
 )
-
-// Flags are the command-line flags that say where a state is and how to reach it.
-type Flags struct {
-	Table, Mode string
-	Workspace   string
-	// WorkspaceKeyPrefix is nil when not given, since it may be empty.
-	WorkspaceKeyPrefix *string
-	BackendConfig      []string
-	// Variables are the -var and -var-file options of a client that is about to run.
-	Variables []string
-
-	Region, Profile            string
-	Endpoint, DynamoDBEndpoint string
-}
 
 // words returns the flags as they would be typed, less the workspace and any secret.
 func (f Flags) words() (words []string) {
@@ -86,4 +76,34 @@ func (t *Target) CommandAt(subcommand, key string) string {
 	// The directory's selected workspace may be any, so even the default one is named.
 	d := t.scope.Declaring(key)[0]
 	return t.BackendCommand(subcommand, d) + " " + text.Command("--workspace", d.WorkspaceOf(key))
+}
+
+// BackendCommand is Command for just one of the target's Declarations.
+func (t *Target) BackendCommand(subcommand string, d scan.Declaration) string {
+	one := Target{Dir: d.Dir, flags: t.flags}
+	if d.DynamoDBTable != "" {
+		one.flags.Table = "" // For one directory, it would replace the declared table.
+	}
+	given := cmp.Or(d.Given, &scan.Given{})
+	one.flags.BackendConfig = slices.Concat(given.BackendConfig, t.flags.BackendConfig)
+	if given.IsWhole { // The directory has no backend to read.
+		one.Dir, one.Config.Bucket, one.Key, one.flags.Table = "", d.Bucket, d.Key, cmp.Or(d.DynamoDBTable, t.flags.Table)
+	}
+	return envCommand(given.Env) + one.Command(subcommand)
+}
+
+// envCommand returns the words that give a command these variables, or "".
+func envCommand(env map[string]*string) string {
+	if len(env) == 0 {
+		return ""
+	}
+	words := []string{"env"}
+	for _, name := range slices.Sorted(maps.Keys(env)) {
+		if env[name] == nil {
+			words = slices.Insert(words, 1, "-u", name)
+		} else {
+			words = append(words, text.HideArgument(name+"="+*env[name]))
+		}
+	}
+	return text.Command(words...) + " "
 }

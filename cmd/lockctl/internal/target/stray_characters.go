@@ -129,10 +129,6 @@ func inUse(ctx context.Context, s *engine.Backend, key string) (bool, error) {
 	if entry.Status() != lock.StatusFree {
 		return true, nil
 	}
-	return stateExists(ctx, s, key)
-}
-
-func stateExists(ctx context.Context, s *engine.Backend, key string) (bool, error) {
 	etag, err := retry.Do(ctx, s.Retry(), func() (string, error) { return s.Objects().ETag(ctx, key) })
 	return etag != "", err
 }

@@ -42,19 +42,19 @@ var Steps = []Step{
 func (f *Fleet) Next(s *State) (Step, []scan.Declaration) {
 	var (
 		writers      = where(s.Declarations, scan.Declaration.Writes)
-		withTable    = where(s.Declarations, func(d scan.Declaration) bool { return d.Names(f.Table()) })
-		otherTable   = where(s.Declarations, func(d scan.Declaration) bool { return d.DynamoDBTable != "" && !d.Names(f.Table()) })
-		noLockfile   = where(writers, func(d scan.Declaration) bool { return !d.UseLockfile })
+		withTable    = where(s.Declarations, func(d scan.Declaration) bool { return d.Names(f.Table) })
+		otherTable   = where(s.Declarations, func(d scan.Declaration) bool { return d.DynamoDBTable != "" && !d.Names(f.Table) })
+		noLockfile   = where(s.Declarations, needsLockfile)
 		aliased      = where(writers, func(d scan.Declaration) bool { return s.Exists() && s.isAliasedBy(d) })
-		mustWait     = func(d scan.Declaration) bool { return d.Names(f.Table()) && f.repository.Obstacle(d) != "" }
+		mustWait     = func(d scan.Declaration) bool { return d.Names(f.Table) && f.repository.Obstacle(d) != "" }
 		lockfileOnly = len(writers) > 0 && !slices.ContainsFunc(writers, func(d scan.Declaration) bool { return d.Mode() != protocol.ModeS3 })
 	)
 	switch {
 	case s.Err != nil:
 		return StepCheckAccess, nil
-	case f.table == "" && len(noLockfile) > 0:
+	case f.Table == "" && len(noLockfile) > 0:
 		return StepAddLockfile, noLockfile
-	case f.table == "":
+	case f.Table == "":
 		return StepDone, nil
 	case s.locksAreSplit() && !s.Sealed:
 		return StepUseDual, writers

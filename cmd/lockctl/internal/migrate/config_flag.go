@@ -24,9 +24,12 @@ func repositoryFor(ctx context.Context, o *options, t *target.Target, p purpose)
 		noteOtherBuckets(o.Console, declarations, t.Config.Bucket)
 		return fleet.NewRepository([]string{o.config}, declarations, problems), nil
 	}
-	own, err := ownDeclaration(ctx, o, t)
-	if err != nil {
-		return nil, err
+	own := scan.Declaration{
+		Kind: scan.KindBackend, Dir: t.Dir, File: t.Dir, Bucket: t.Config.Bucket, Key: t.Config.Key, WorkspaceKeyPrefix: t.Layout().Prefix,
+		DynamoDBTable: t.DeclaredTable, UseLockfile: t.Config.UseLockfile,
+	}
+	if own.File == "." {
+		own.File = "./"
 	}
 	isOwn := func(d scan.Declaration) bool {
 		return d.Writes() && d.Bucket == own.Bucket && d.Key == own.Key && d.WorkspaceKeyPrefix == own.WorkspaceKeyPrefix &&
@@ -47,25 +50,6 @@ func repositoryFor(ctx context.Context, o *options, t *target.Target, p purpose)
 		declarations = append(declarations, own)
 	}
 	return fleet.NewRepository([]string{cmp.Or(o.config, t.Dir)}, declarations, problems), nil
-}
-
-func ownDeclaration(ctx context.Context, o *options, t *target.Target) (own scan.Declaration, err error) {
-	if o.Flags.Table != "" {
-		// The flag has replaced the table that the directory declares.
-		flags := o.Flags
-		flags.Table, flags.Mode = "", ""
-		if t, err = target.Resolve(ctx, t.Dir, flags, ""); err != nil {
-			return own, err
-		}
-	}
-	own = scan.Declaration{
-		Kind: scan.KindBackend, Dir: t.Dir, File: t.Dir, Bucket: t.Config.Bucket, Key: t.Config.Key, WorkspaceKeyPrefix: t.Layout().Prefix,
-		DynamoDBTable: t.Config.DynamoDBTable, UseLockfile: t.Config.UseLockfile,
-	}
-	if own.File == "." {
-		own.File = "./"
-	}
-	return own, nil
 }
 
 // scanConfig returns the declarations under --config. It prints those that it cannot
@@ -89,15 +73,15 @@ func scanConfig(ctx context.Context, o *options, withReaders bool) ([]scan.Decla
 var errUnresolvedConfig = errors.New("part of --config could not be resolved, and may use the table or have other states")
 
 func noteOtherBuckets(c *console.Console, declarations []scan.Declaration, bucket string) {
-	count, others := 0, map[string]bool{}
+	left, others := 0, map[string]bool{}
 	for _, d := range declarations {
 		if d.Bucket != bucket {
-			count++
+			left++
 			others[d.Bucket] = true
 		}
 	}
-	if count > 0 {
-		c.Say("left out " + console.Count(count, "declaration") + " of other buckets, which -r DIR would cover: " +
+	if left > 0 {
+		c.Say("left out " + console.Count(left, "declaration") + " of other buckets, which -r DIR would cover: " +
 			strings.Join(slices.Sorted(maps.Keys(others)), ", "))
 	}
 }
