@@ -90,12 +90,12 @@ func (s Settings) finishRoles(d *decoded) (err error) {
 	return err
 }
 
-// Retired returns a problem for an argument that no Terraform with use_lockfile accepts, or nil.
-func (s Settings) Retired() error {
+// Retired says what to do about an argument that no Terraform with use_lockfile accepts, or returns "".
+func (s Settings) Retired() string {
 	for _, name := range slices.Sorted(maps.Keys(retired)) {
 		if found := s.Find(name); found.IsSet() {
-			return found.At.Errorf("Terraform 1.10 and later reject %s, so first %s", name, retired[name])
+			return found.At.Errorf("Terraform 1.10 and later reject %s, so first %s", name, retired[name]).Error()
 		}
 	}
-	return nil
+	return ""
 }

@@ -13,7 +13,6 @@ import (
 	"github.com/hashicorp/hcl/v2"
 	"github.com/hashicorp/hcl/v2/hclsyntax"
 	"github.com/hashicorp/hcl/v2/hclwrite"
-	"github.com/zclconf/go-cty/cty"
 
 	"github.com/statelock/statelock/internal/tf/backendargs"
 )
@@ -109,7 +108,8 @@ func lockArguments(src []byte) (found arguments, err error) {
 		return nil, errSyntax
 	}
 	add := func(name string, a argument) {
-		if a.src, a.isLockfile, a.isKey = src, name == lockfileName, name == "key"; a.isLockfile || a.isKey || slices.Contains(backendargs.TableNames, name) {
+		a.src, a.isLockfile, a.isKey = src, name == lockfileName, name == "key"
+		if a.isLockfile || a.isKey || slices.Contains(backendargs.TableNames, name) {
 			found = append(found, a)
 		}
 	}
@@ -192,7 +192,7 @@ func (a argument) lockfileText() string {
 	if strings.Trim(gap, " ") == "" && gap != "" && a.startsLine() {
 		gap = strings.Repeat(" ", max(1, a.name.End.Byte-a.name.Start.Byte+len(gap)-len(lockfileName)))
 	}
-	return lockfileName + cmp.Or(gap, " ") + "= " + string(hclwrite.TokensForValue(cty.True).Bytes())
+	return lockfileName + cmp.Or(gap, " ") + "= true"
 }
 
 func (a argument) lineStart() int { return bytes.LastIndexByte(a.src[:a.name.Start.Byte], '\n') + 1 }

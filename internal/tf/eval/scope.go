@@ -162,8 +162,7 @@ func (s *Scope) resolve(root, name string) Result {
 	}
 	switch full := root + "." + name; {
 	case root == "var":
-		value, choices, err := s.variable(name)
-		return Result{value, err, choices}
+		return s.variable(name)
 	case root == "local":
 		return s.local(name)
 	case full == "path.module", full == "path.root":

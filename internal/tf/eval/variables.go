@@ -51,45 +51,45 @@ func (s *Scope) declaration(name string) (hcl.Attributes, error) {
 	return merged, nil
 }
 
-func (s *Scope) variable(name string) (cty.Value, []Choice, error) {
+func (s *Scope) variable(name string) Result {
 	if s.run.IsChild {
-		return cty.NilVal, nil, fmt.Errorf("var.%s may be set by the module's caller", name)
+		return Result{Err: fmt.Errorf("var.%s may be set by the module's caller", name)}
 	}
 	declared, err := s.declaration(name)
 	if err != nil {
-		return cty.NilVal, nil, err
+		return Result{Err: err}
 	}
 	b, want, isLiteral := s.module.Dir.Budget, cty.DynamicPseudoType, true
 	var defaults *typeexpr.Defaults
 	if attribute := declared["type"]; attribute != nil {
 		if want, defaults, err = b.variableType(attribute.Expr); err != nil {
-			return cty.NilVal, nil, fmt.Errorf("the type of var.%s at %s: %w", name, PlaceOf(attribute.Range), err)
+			return Result{Err: fmt.Errorf("the type of var.%s at %s: %w", name, PlaceOf(attribute.Range), err)}
 		}
 		isLiteral = want.IsPrimitiveType()
 	}
 	given, choices, err := s.given(name, isLiteral)
 	if err != nil {
-		return cty.NilVal, nil, err
+		return Result{Err: err}
 	}
-	if fallback := declared["default"]; fallback != nil && (given == nil || b.isConstant(given, cty.NullVal(cty.DynamicPseudoType)) &&
-		declared["nullable"] != nil && b.isConstant(declared["nullable"].Expr, cty.False)) {
+	refusesNull := declared["nullable"] != nil && b.isConstant(declared["nullable"].Expr, cty.False)
+	if fallback := declared["default"]; fallback != nil && (given == nil || refusesNull && b.isConstant(given, cty.NullVal(cty.DynamicPseudoType))) {
 		given, choices = fallback.Expr, []Choice{{ByVariable, name}}
 	}
 	if given == nil {
-		return cty.NilVal, nil, fmt.Errorf("var.%s has no default, and neither TF_VAR_%[1]s nor terraform.tfvars sets it", name)
+		return Result{Err: fmt.Errorf("var.%s has no default, and neither TF_VAR_%[1]s nor terraform.tfvars sets it", name)}
 	}
 	result := b.Constant(given)
 	if result.Err != nil {
-		return cty.NilVal, nil, fmt.Errorf("var.%s at %s: %w", name, PlaceOf(given.Range()), result.Err)
+		return Result{Err: fmt.Errorf("var.%s at %s: %w", name, PlaceOf(given.Range()), result.Err)}
 	}
 	if defaults != nil && !result.Value.IsNull() {
 		result.Value = defaults.Apply(result.Value)
 	}
 	value, err := convert.Convert(result.Value, want)
 	if err != nil {
-		return cty.NilVal, nil, fmt.Errorf("the value of var.%s at %s is not of its type", name, PlaceOf(given.Range()))
+		return Result{Err: fmt.Errorf("the value of var.%s at %s is not of its type", name, PlaceOf(given.Range()))}
 	}
-	return value, choices, nil
+	return Result{Value: value, Choices: choices}
 }
 
 func (b *Budget) variableType(expr hcl.Expression) (cty.Type, *typeexpr.Defaults, error) {
@@ -146,9 +146,11 @@ func (s *Scope) given(name string, isLiteral bool) (expr hcl.Expression, choices
 		}
 	}
 	automatic, optional := dir.variableFiles()
-	for i := 0; i < len(optional) && s.run.IsAnyRun; i++ {
-		if expr, err := s.inFile(optional[i], name); expr != nil || err != nil {
-			return nil, nil, fmt.Errorf("var.%s depends on whether a run is given -var-file=%s", name, filepath.Base(optional[i]))
+	if s.run.IsAnyRun {
+		for _, path := range optional {
+			if expr, err := s.inFile(path, name); expr != nil || err != nil {
+				return nil, nil, fmt.Errorf("var.%s depends on whether a run is given -var-file=%s", name, filepath.Base(path))
+			}
 		}
 	}
 	for _, path := range slices.Backward(automatic) {

@@ -15,7 +15,6 @@ import (
 // A scannedBackend is a backend block or a unit in one run, before a backend file or a stacks line is laid over it.
 type scannedBackend struct {
 	*visit
-	kind  Kind
 	at    eval.Place
 	block backendargs.Settings
 	// tooOld says why the client cannot have use_lockfile, if it cannot.
@@ -32,19 +31,20 @@ type variant struct {
 // backend records each state that the module's backend is used for. It reports whether there is an s3 backend.
 func (v *visit) backend(mod *eval.Module) bool {
 	workspace := cmp.Or(mod.Dir.Env.Get("TF_WORKSPACE"), state.DefaultWorkspace)
-	declared, at, err := v.stack.Declared(mod, v.scope(mod, workspace, false))
-	b := scannedBackend{visit: v, kind: KindBackend, at: at, block: declared, tooOld: sync.OnceValue(func() string { return v.tooOld(v.stack, mod) })}
+	declared, at, err := v.stack.Declared(mod, v.stack.Scope(mod, eval.Run{Workspace: workspace, IsAnyRun: true}))
+	b := scannedBackend{visit: v, at: at, block: declared, tooOld: sync.OnceValue(func() string { return v.tooOld(v.stack, mod) })}
 	if unit := v.stack.Unit; unit != nil {
-		b.kind, b.at = KindTerragrunt, unit.At
+		b.at = unit.At
 	}
 	_, lockErr := declared.Lock()
 	switch {
 	case errors.Is(err, tfdir.ErrNoBackend):
 		// A tool writes the block just before init, from the arguments that the line reports.
 		for _, line := range v.run.inits {
-			if b.at = line.at; len(line.BackendConfig) == 0 {
+			if len(line.BackendConfig) == 0 {
 				return false
 			}
+			b.at = line.at
 			b.record(b.withLine(line))
 		}
 	case errors.Is(err, tfdir.ErrOtherBackend):
@@ -52,6 +52,7 @@ func (v *visit) backend(mod *eval.Module) bool {
 	case err != nil:
 		v.fail(mod.Dir.Path, b.kind, err)
 	case v.stack.Unit == nil && mod.Client == eval.Terraform && errors.Is(lockErr, tfdir.ErrTofuOnly):
+		// Terraform cannot run here, and the module has been read as OpenTofu reads it.
 	case len(v.run.inits) > 0:
 		for _, line := range v.run.inits {
 			b.record(b.withLine(line))
@@ -108,9 +109,7 @@ func (b scannedBackend) record(variants ...variant) {
 			b.fail(d.Dir, b.kind, tfdir.NoLock(b.at))
 		}
 		if !d.UseLockfile {
-			if d.NoLockfileYet = b.tooOld(); d.NoLockfileYet == "" && v.settings.Retired() != nil {
-				d.NoLockfileYet = v.settings.Retired().Error()
-			}
+			d.NoLockfileYet = cmp.Or(b.tooOld(), v.settings.Retired())
 		}
 		b.add(*d, v.settings)
 	}

@@ -88,7 +88,8 @@ func declare(kind Kind, stack *tfdir.Stack, at eval.Place, settings backendargs.
 		WorkspaceKeyPrefix: *cmp.Or(c.WorkspaceKeyPrefix, new("env:")), DynamoDBTable: c.DynamoDBTable, UseLockfile: c.UseLockfile,
 		TableAt: originOf(stack, settings, backendargs.TableNames...), LockfileAt: originOf(stack, settings, "use_lockfile"),
 	}
-	if d.LockfileAt = cmp.Or(d.LockfileAt, d.TableAt); d.LockfileAt.Form == 0 {
+	d.LockfileAt = cmp.Or(d.LockfileAt, d.TableAt)
+	if d.LockfileAt.Form == 0 {
 		d.LockfileAt = originOf(stack, settings, "key")
 	}
 	return d, nil
@@ -109,6 +110,9 @@ func (d Declaration) Source() string {
 	return d.Place()
 }
 
+// TablePlace returns where the table is set, if that is known, and otherwise Place.
+func (d Declaration) TablePlace() string { return d.placeOf(d.TableAt) }
+
 // LockfilePlace is TablePlace for where use_lockfile is set, or belongs.
 func (d Declaration) LockfilePlace() string { return d.placeOf(d.LockfileAt) }
 
@@ -124,9 +128,6 @@ func (d Declaration) placeOf(o Origin) string {
 func (d Declaration) Mode() protocol.Mode {
 	return cmp.Or(protocol.ModeOf(d.UseLockfile, d.DynamoDBTable), ModeNone)
 }
-
-// TablePlace returns where the table is set, if that is known, and otherwise Place.
-func (d Declaration) TablePlace() string { return d.placeOf(d.TableAt) }
 
 // Writes tells a backend from a terraform_remote_state, which takes no lock but
 // does check the digest.

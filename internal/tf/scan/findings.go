@@ -32,7 +32,8 @@ type identity struct {
 
 func identityOf(d Declaration) identity {
 	id := identity{Declaration: d, source: d.Source()}
-	if id.Given = nil; d.Given != nil {
+	id.Given = nil
+	if d.Given != nil {
 		for _, name := range slices.Sorted(maps.Keys(d.Given.Env)) {
 			if value := d.Given.Env[name]; strings.HasPrefix(name, "AWS_") && value != nil {
 				id.account += name + "=" + *value + "\n"
@@ -46,9 +47,6 @@ func identityOf(d Declaration) identity {
 func (f *findings) add(d Declaration, access Access) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if f.seen == nil {
-		f.seen, f.accesses = map[identity]bool{}, map[[6]string][]*Access{}
-	}
 	if id := identityOf(d); !f.seen[id] {
 		f.seen[id], d.Access = true, f.share(access)
 		f.declarations = append(f.declarations, d)

@@ -1,6 +1,6 @@
 // Package scan finds the states that a repository declares: its s3 backends, its Terragrunt units
 // and its terraform_remote_state readers. scan.go walks the tree, visit.go reads one directory,
-// and backendfiles.go and stacks.go supply what a block leaves to init.
+// and backend_files.go and stacks_file.go supply what a block leaves to init.
 package scan
 
 import (
@@ -13,8 +13,6 @@ import (
 	"slices"
 	"strings"
 	"sync"
-
-	"golang.org/x/sync/errgroup"
 
 	"github.com/statelock/statelock/internal/tf/backendargs"
 	"github.com/statelock/statelock/internal/tf/eval"
@@ -70,7 +68,7 @@ type listed struct {
 // Scan reads every directory under the roots. It follows no links to directories below a root,
 // and fails only if a root cannot be read, an option is bad or ctx ends.
 func Scan(ctx context.Context, roots []string, opts Options) (result Result, err error) {
-	s := &scanner{env: eval.NewEnv(nil)}
+	s := &scanner{env: eval.NewEnv(nil), findings: findings{seen: map[identity]bool{}, accesses: map[[6]string][]*Access{}}}
 	var top *eval.Directory
 	roots = slices.Clone(roots)
 	for i, root := range slices.Backward(roots) {
@@ -103,7 +101,7 @@ func Scan(ctx context.Context, roots []string, opts Options) (result Result, err
 // outermost leaves out each root that another one holds.
 func outermost(roots []string) (kept []string) {
 	for i, root := range roots {
-		holds := func(other string) bool { return IsWithin(eval.RealPath(other), eval.RealPath(root)) }
+		holds := func(other string) bool { return eval.IsWithin(eval.RealPath(other), eval.RealPath(root)) }
 		if !slices.ContainsFunc(kept, holds) && !slices.ContainsFunc(roots[i+1:], holds) {
 			kept = append(kept, root)
 		}
@@ -146,18 +144,29 @@ func (s *scanner) isExcluded(root, dir string) bool {
 // walkAhead is how many directories may be listed and not yet read.
 const walkAhead = 64
 
-// walk reads every directory but those of Terragrunt units, which it returns.
-func (s *scanner) walk(ctx context.Context, roots []string) (units []listed) {
-	// A goroutine for each directory would spend a tenth of its time growing its stack.
-	var readers sync.WaitGroup
-	modules := make(chan listed, walkAhead)
-	for range runtime.GOMAXPROCS(0) {
-		readers.Go(func() {
-			for found := range modules {
+// startWorkers returns a queue of directories to read, and a function that closes it and waits for the
+// last. A goroutine for each directory would spend a tenth of its time growing its stack.
+func (s *scanner) startWorkers(ctx context.Context, count int, afterEach func()) (_ chan<- listed, wait func()) {
+	var workers sync.WaitGroup
+	queue := make(chan listed, walkAhead)
+	for range count {
+		workers.Go(func() {
+			for found := range queue {
 				s.read(ctx, found)
+				afterEach()
 			}
 		})
 	}
+	return queue, func() {
+		close(queue)
+		workers.Wait()
+	}
+}
+
+// walk reads every directory but those of Terragrunt units, which it returns.
+func (s *scanner) walk(ctx context.Context, roots []string) (units []listed) {
+	modules, wait := s.startWorkers(ctx, runtime.GOMAXPROCS(0), func() {})
+	defer wait()
 	for _, root := range slices.DeleteFunc(roots, s.stacks.excludes) {
 		for pending := []string{root}; len(pending) > 0 && ctx.Err() == nil; pending = pending[1:] {
 			dir, err := eval.OpenDirectory(pending[0], s.env)
@@ -179,8 +188,6 @@ func (s *scanner) walk(ctx context.Context, roots []string) (units []listed) {
 			}
 		}
 	}
-	close(modules)
-	readers.Wait()
 	return units
 }
 
@@ -192,18 +199,12 @@ func (s *scanner) readUnits(ctx context.Context, units []listed, rendering func(
 	if rendering != nil && len(units) > 0 {
 		rendered = rendering(len(units))
 	}
-	var group errgroup.Group
-	group.SetLimit(min(max(2*runtime.GOMAXPROCS(0), fewestRenders), mostRenders))
-	for i := 0; i < len(units) && ctx.Err() == nil; i++ {
-		unit := units[i]
+	queue, wait := s.startWorkers(ctx, min(max(2*runtime.GOMAXPROCS(0), fewestRenders), mostRenders), rendered)
+	defer wait()
+	for i := range units {
+		queue <- units[i]
 		units[i] = listed{} // Its parsed files can be freed once it is read.
-		group.Go(func() error {
-			s.read(ctx, unit)
-			rendered()
-			return nil
-		})
 	}
-	_ = group.Wait() // Each failure is among the problems.
 }
 
 // forgiveSources drops what is unresolved in a module only because the units that use it supply

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"strings"
 
 	"github.com/statelock/statelock/internal/tf/backendargs"
 	"github.com/statelock/statelock/internal/tf/eval"
@@ -16,8 +15,10 @@ import (
 type visit struct {
 	*scanner
 	// root is the directory of the scan that this one lies under.
-	root  string
-	run   run
+	root string
+	run  run
+	// kind is that of the directory's backend.
+	kind  Kind
 	stack *tfdir.Stack
 }
 
@@ -45,9 +46,13 @@ func (v *visit) read(ctx context.Context, dir *eval.Directory) {
 	}
 	defer func() { unlock() }()
 
-	if kind, err := v.open(ctx, dir); err != nil {
+	v.kind = KindBackend
+	if terragrunt.File(dir) != "" {
+		v.kind = KindTerragrunt
+	}
+	if err := v.open(ctx, dir); err != nil {
 		if !errors.Is(err, terragrunt.ErrNotUnit) {
-			v.fail(dir.Path, kind, err)
+			v.fail(dir.Path, v.kind, err)
 		}
 		v.stack = &tfdir.Stack{Dir: dir}
 		v.readers(dir.Module(""), true)
@@ -78,18 +83,19 @@ func (v *visit) read(ctx context.Context, dir *eval.Directory) {
 	for _, warning := range v.stack.Warnings {
 		v.fail(dir.Path, KindBackend, warning)
 	}
-	for i := 0; i < len(v.run.inits) && !hasBackend; i++ {
-		v.fail(dir.Path, KindBackend, v.run.inits[i].at.Errorf("%s has no s3 backend; correct dir, or remove the line", dir.Path))
+	if !hasBackend {
+		for _, line := range v.run.inits {
+			v.fail(dir.Path, KindBackend, line.at.Errorf("%s has no s3 backend; correct dir, or remove the line", dir.Path))
+		}
 	}
 }
 
-// open sets v.stack. If that fails, it says what kind of directory it was.
-func (v *visit) open(ctx context.Context, dir *eval.Directory) (kind Kind, err error) {
+// open sets v.stack.
+func (v *visit) open(ctx context.Context, dir *eval.Directory) (err error) {
 	var unit *terragrunt.Unit
-	if kind = KindBackend; terragrunt.File(dir) != "" {
-		kind = KindTerragrunt
+	if v.kind == KindTerragrunt {
 		if unit, err = terragrunt.Open(ctx, dir, true); err != nil {
-			return kind, err
+			return err
 		}
 		if unit.Source() != "" {
 			v.sources.Store(eval.RealPath(unit.Source()), true)
@@ -98,17 +104,11 @@ func (v *visit) open(ctx context.Context, dir *eval.Directory) (kind Kind, err e
 	if v.stack, err = tfdir.OpenStack(dir, unit); err != nil {
 		// The environment's options are for init, which is never run in a child module.
 		if unit == nil && len(v.run.inits) == 0 && !hasBackend(dir) {
-			return kind, nil
+			return nil
 		}
-		return kind, err
+		return err
 	}
-	return kind, v.stack.AddOptions(v.run.options(strings.Clone), eval.Place{File: v.stacks.file}, nil)
-}
-
-func (v *visit) scope(mod *eval.Module, workspace string, isChild bool) *eval.Scope {
-	r := v.stack.Run(workspace)
-	r.IsAnyRun, r.IsChild = true, isChild
-	return mod.Scope(r)
+	return v.stack.AddOptions(v.run.options(func(item string) string { return item }), eval.Place{File: v.stacks.file}, nil)
 }
 
 // add records a declaration, with the way to its store that its arguments give.

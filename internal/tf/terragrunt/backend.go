@@ -20,17 +20,11 @@ import (
 var terragruntOnly = regexp.MustCompile(`^(skip_bucket_\w+|(skip_)?accesslogging_\w+|bucket_sse_\w+|s3_bucket_tags|` +
 	`dynamodb_table_tags|enable_lock_table_ssencryption|disable_bucket_update|disable_aws_client_checksums)$`)
 
-// An Argument is one of the backend's arguments in remote_state.
-type Argument struct {
-	Name string
-	eval.Result
-}
-
 // A Backend is what a unit's remote_state gives the client.
 type Backend struct {
 	// Type is the kind of backend, such as "s3".
 	Type      string
-	Arguments []Argument
+	Arguments map[string]eval.Result
 	// Block is the module's own backend block if the arguments are laid over it, and otherwise nil.
 	Block *hcl.Block
 }
@@ -51,7 +45,7 @@ func (u *Unit) Backend(block *hcl.Block) (*Backend, error) {
 		}
 		block = nil
 	}
-	b := &Backend{Type: u.remoteState.Backend, Block: block}
+	b := &Backend{Type: u.remoteState.Backend, Arguments: map[string]eval.Result{}, Block: block}
 	for _, name := range slices.Sorted(maps.Keys(u.remoteState.Config)) {
 		if terragruntOnly.MatchString(name) {
 			continue
@@ -61,7 +55,7 @@ func (u *Unit) Backend(block *hcl.Block) (*Backend, error) {
 		if u.inDoubt(result.Value, from) {
 			result.Err = u.At.Errorf("%s %s; write it without the dependency, or pass --backend-config %[1]s=VALUE", name, doubtfulOutput)
 		}
-		b.Arguments = append(b.Arguments, Argument{name, result})
+		b.Arguments[name] = result
 	}
 	return b, nil
 }

@@ -6,15 +6,18 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
+	"os"
 	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/hashicorp/hcl/v2"
 	"github.com/mattn/go-shellwords"
 	"github.com/zclconf/go-cty/cty"
 
+	"github.com/statelock/statelock/backend"
 	"github.com/statelock/statelock/internal/tf/eval"
 )
 
@@ -196,4 +199,42 @@ func (u *Unit) Input(name string) (hcl.Expression, []eval.Choice, error) {
 		return nil, nil, fmt.Errorf("var.%s %s", name, doubtfulOutput)
 	}
 	return hcl.StaticExpr(input.Value.Value, hcl.Range{Filename: u.At.File}), from.choices, nil
+}
+
+// role is one that Terragrunt assumes before it starts the client.
+type role struct {
+	ARN     string `json:"roleARN"`
+	Session string `json:"roleSessionName"`
+	Seconds int32  `json:"duration"`
+	// Token is a web identity token, or the path of one.
+	Token string `json:"webIdentityToken"`
+}
+
+func (u *Unit) iamRole() role {
+	return role{
+		ARN:     cmp.Or(u.own.Get("TG_IAM_ASSUME_ROLE"), u.config.Role.Value),
+		Session: cmp.Or(u.own.Get("TG_IAM_ASSUME_ROLE_SESSION_NAME"), u.config.RoleSession.Value),
+		Seconds: u.config.RoleSeconds.Value,
+		Token:   cmp.Or(u.own.Get("TG_IAM_ASSUME_ROLE_WEB_IDENTITY_TOKEN"), u.config.WebIdentityToken.Value),
+	}
+}
+
+// AssumeRole adds the role that Terragrunt assumes before it starts the client.
+func (u *Unit) AssumeRole(c *backend.Config) {
+	r, duration := u.role, time.Duration(u.role.Seconds)*time.Second
+	switch {
+	case r.ARN == "" || c.AccessKey != "" || c.AssumeRoleWithWebIdentity != nil:
+	case r.Token != "":
+		c.AssumeRoleWithWebIdentity = &backend.WebIdentity{RoleARN: r.ARN, SessionName: r.Session, Duration: duration}
+		path := u.own.ResolvePath(u.Dir.Path, r.Token)
+		if _, err := os.Stat(path); err == nil {
+			c.AssumeRoleWithWebIdentity.TokenFile = eval.EscapeDollars(path)
+		} else {
+			c.AssumeRoleWithWebIdentity.Token = r.Token
+		}
+	case c.AssumeRole == nil:
+		c.AssumeRole = &backend.AssumeRole{RoleARN: r.ARN, SessionName: r.Session, Duration: duration}
+	case c.AssumeRole.RoleARN != r.ARN:
+		u.warn("Terragrunt assumes a role of its own before the backend's role; lockctl assumes the backend's role directly")
+	}
 }

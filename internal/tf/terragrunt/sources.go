@@ -112,8 +112,10 @@ func (s *sources) included(label string) (files []string) {
 
 func (s *sources) includePaths(label string) (paths []hclsyntax.Expression) {
 	body := s.read(s.unitFile).body
-	for i := 0; body != nil && i < len(body.Blocks); i++ {
-		block := body.Blocks[i]
+	if body == nil {
+		return nil
+	}
+	for _, block := range body.Blocks {
 		path := block.Body.Attributes["path"]
 		if block.Type == "include" && path != nil && (label == "" || len(block.Labels) == 0 || block.Labels[0] == label) {
 			paths = append(paths, path.Expr)

@@ -165,7 +165,7 @@ func FuzzDecodedPlansNameAWorkspace(f *testing.F) {
 	}
 	f.Add([]byte("\x6a\xff\xff\xff\xff\xff\xff\xff\xff\xff\x01"))
 	f.Fuzz(func(t *testing.T, message []byte) {
-		if plan, err := decodePlan(message); err == nil && plan.Workspace == "" {
+		if plan, err := decodePlan(message, time.Time{}); err == nil && plan.Workspace == "" {
 			t.Errorf("got %+v", plan)
 		}
 	})

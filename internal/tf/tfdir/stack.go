@@ -38,13 +38,13 @@ func OpenStack(dir *eval.Directory, unit *terragrunt.Unit) (*Stack, error) {
 	return s, s.readInitOptions()
 }
 
-// Run returns what the client is given for evaluating its variables.
-func (s *Stack) Run(workspace string) eval.Run {
-	run := eval.Run{Workspace: workspace, Options: s.Variables}
+// Scope returns the scope of the module's expressions in a run, to which it adds the stack's variables.
+func (s *Stack) Scope(mod *eval.Module, run eval.Run) *eval.Scope {
+	run.Options = s.Variables
 	if s.Unit != nil {
 		run.Input = s.Unit.Input
 	}
-	return run
+	return mod.Scope(run)
 }
 
 // Declared returns the arguments of the module's s3 backend, and where it is declared.
@@ -68,17 +68,22 @@ func (s *Stack) Declared(mod *eval.Module, scope *eval.Scope) (backendargs.Setti
 	return declared, eval.PlaceOf(block.DefRange), err
 }
 
-func (s *Stack) remoteStateSettings(remote *terragrunt.Backend, mod *eval.Module, scope *eval.Scope) (declared backendargs.Settings, err error) {
+func (s *Stack) remoteStateSettings(remote *terragrunt.Backend, mod *eval.Module, scope *eval.Scope) (_ backendargs.Settings, err error) {
 	if remote.Type != "s3" {
 		return nil, otherBackend(`backend "`+remote.Type+`"`, s.Unit.At)
 	}
-	if declared = (backendargs.Settings{}); remote.Block != nil {
-		declared, err = s.blockSettings(remote.Block, mod, scope)
+	declared := backendargs.Settings{}
+	if remote.Block != nil {
+		if declared, err = s.blockSettings(remote.Block, mod, scope); err != nil {
+			return nil, err
+		}
 	}
-	for i := 0; i < len(remote.Arguments) && err == nil; i++ {
-		err = s.Set(declared, remote.Arguments[i].Name, remote.Arguments[i].Result, backendargs.FromBlock, s.Unit.At)
+	for _, name := range slices.Sorted(maps.Keys(remote.Arguments)) {
+		if err := s.Set(declared, name, remote.Arguments[name], backendargs.FromBlock, s.Unit.At); err != nil {
+			return nil, err
+		}
 	}
-	return declared, err
+	return declared, nil
 }
 
 func (s *Stack) blockSettings(block *hcl.Block, mod *eval.Module, scope *eval.Scope) (backendargs.Settings, error) {

@@ -97,8 +97,11 @@ func Load(ctx context.Context, opts Options) (Backend, error) {
 		if l.initialised, err = readInitialised(data[0]); err != nil {
 			return Backend{}, err
 		}
-	} else if client = l.Unit.Client(); opts.Dir == l.Dir.Path || !eval.IsDirectory(data[0]) {
-		data = l.Unit.DataDirectories() // Otherwise the user has named one of the unit's copies.
+	} else {
+		client = l.Unit.Client()
+		if opts.Dir == l.Dir.Path || !eval.IsDirectory(data[0]) {
+			data = l.Unit.DataDirectories() // Otherwise the user has named one of the unit's copies.
+		}
 	}
 	if l.workspace, err = selectWorkspace(l.Dir.Env, opts.Workspace, data...); err != nil {
 		return Backend{}, err
@@ -165,7 +168,7 @@ func (l loader) loadAsEither(client string) (Backend, error) {
 // loadAs returns the backend that one client would use, and where it is declared.
 func (l loader) loadAs(client string) (Backend, eval.Place, error) {
 	mod := l.Dir.Module(client)
-	declared, at, err := l.Declared(mod, mod.Scope(l.Run(l.workspace)))
+	declared, at, err := l.Declared(mod, l.Scope(mod, eval.Run{Workspace: l.workspace}))
 	if errors.Is(err, ErrNoBackend) && l.initialised != nil && l.initialised.kind == "s3" {
 		err = l.initialised.at.Because(ErrNoBackend, "the directory was initialised with an s3 backend, but no file declares one now; "+
 			"restore the block, or name the state as s3://BUCKET/KEY")
@@ -189,7 +192,8 @@ func (l loader) loadAs(client string) (Backend, eval.Place, error) {
 			warnings = append(warnings, fmt.Errorf("%w; the file declares no backend and was skipped", file.Err))
 		}
 	}
-	if warnings = append(warnings, l.Warnings...); l.Unit != nil {
+	warnings = append(warnings, l.Warnings...)
+	if l.Unit != nil {
 		warnings = append(warnings, l.Unit.Warnings...)
 	}
 	if !found.Config.UseLockfile && found.Config.DynamoDBTable == "" {

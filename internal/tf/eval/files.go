@@ -29,7 +29,7 @@ func ReadText(path string) ([]byte, error) {
 		return nil, Unreadable(path, err)
 	}
 	if len(raw) > maxFileSize {
-		return nil, Place{File: path}.Errorf("the file is over the limit of 4 MiB; split it, or name the state as s3://BUCKET/KEY")
+		return nil, Place{File: path}.Errorf("the file is over the limit of 4 MiB; split it, %s", limitRemedy)
 	}
 	decoded, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), raw)
 	if err != nil || bytes.IndexByte(decoded, 0) >= 0 {
@@ -56,18 +56,14 @@ func (b *Budget) Parse(path string, src []byte) (hcl.Body, error) {
 	if err := b.admit(path, src, asJSON); err != nil {
 		return nil, err
 	}
-	var (
-		file  *hcl.File
-		diags hcl.Diagnostics
-	)
+	parse := hclsyntax.ParseConfig
 	if asJSON {
 		if err := checkJSON(path, src); err != nil {
 			return nil, err
 		}
-		file, diags = hcljson.Parse(src, path)
-	} else {
-		file, diags = hclsyntax.ParseConfig(src, path, hcl.InitialPos)
+		parse = hcljson.ParseWithStartPos
 	}
+	file, diags := parse(src, path, hcl.InitialPos)
 	if diags.HasErrors() {
 		return nil, Place{File: path}.Diagnosed(diags)
 	}
@@ -101,6 +97,15 @@ func (b *Budget) ParseExpression(src string, at Place) (hcl.Expression, error) {
 	return expr, at.Diagnosed(diags)
 }
 
+// ParseAttributes parses a file that holds only NAME = VALUE lines.
+func (b *Budget) ParseAttributes(path string, src []byte) (hcl.Attributes, error) {
+	body, err := b.Parse(path, src)
+	if err != nil {
+		return nil, err
+	}
+	return AttributesOf(body, path)
+}
+
 // AttributesOf returns the attributes of a body that may hold no blocks.
 func AttributesOf(body hcl.Body, file string) (hcl.Attributes, error) {
 	if native, ok := body.(*hclsyntax.Body); ok && len(native.Blocks) > 0 {
@@ -127,11 +132,8 @@ func RealPath(path string) string {
 	return cmp.Or(resolved, absolute, path)
 }
 
-// ParseAttributes parses a file that holds only NAME = VALUE lines.
-func (b *Budget) ParseAttributes(path string, src []byte) (hcl.Attributes, error) {
-	body, err := b.Parse(path, src)
-	if err != nil {
-		return nil, err
-	}
-	return AttributesOf(body, path)
+// IsWithin reports whether path is dir, or lies under it. Both are clean.
+func IsWithin(dir, path string) bool {
+	const separator = string(filepath.Separator)
+	return path == dir || strings.HasPrefix(path, strings.TrimSuffix(dir, separator)+separator)
 }

@@ -49,48 +49,46 @@ func (inv Invocation) Path(name string) string {
 // ReadPlan reads PlanFile. It fails on a plan that OpenTofu has encrypted.
 func (inv Invocation) ReadPlan() (Plan, error) {
 	path := inv.Path(inv.PlanFile)
-	message, saved, err := readPlanMessage(path)
-	var plan Plan
-	if err == nil {
-		plan, err = decodePlan(message)
-	}
+	plan, err := readPlan(path)
 	if err != nil {
 		return Plan{}, fmt.Errorf("read the saved plan %q: %w", path, err)
 	}
-	plan.Saved = saved
 	return plan, nil
 }
 
-func readPlanMessage(path string) (message []byte, saved time.Time, err error) {
+func readPlan(path string) (Plan, error) {
 	info, err := os.Stat(path)
 	if err != nil {
-		return nil, saved, errors.Unwrap(err)
+		return Plan{}, errors.Unwrap(err)
 	}
 	if !info.Mode().IsRegular() {
-		return nil, saved, errors.New("it is not a regular file")
+		return Plan{}, errors.New("it is not a regular file")
 	}
 	archive, err := zip.OpenReader(path)
 	if errors.Is(err, zip.ErrFormat) {
-		return nil, saved, errPlanFormat
+		return Plan{}, errPlanFormat
 	} else if err != nil {
-		return nil, saved, err
+		return Plan{}, err
 	}
 	defer archive.Close()
 	entry, err := archive.Open("tfplan")
 	if err != nil {
-		return nil, saved, errPlanFormat
+		return Plan{}, errPlanFormat
 	}
 	defer entry.Close()
 	if info, err = entry.Stat(); err != nil || info.Size() > maxPlanSize {
-		return nil, saved, errors.New("it is over 1 GiB")
+		return Plan{}, errors.New("it is over 1 GiB")
 	}
-	message, err = io.ReadAll(entry)
-	return message, info.ModTime(), err
+	message, err := io.ReadAll(entry)
+	if err != nil {
+		return Plan{}, err
+	}
+	return decodePlan(message, info.ModTime())
 }
 
-func decodePlan(message []byte) (Plan, error) {
+func decodePlan(message []byte, saved time.Time) (Plan, error) {
 	backend := field(message, planBackend)
-	plan := Plan{Backend: string(field(backend, backendType)), Workspace: string(field(backend, backendWorkspace))}
+	plan := Plan{Backend: string(field(backend, backendType)), Workspace: string(field(backend, backendWorkspace)), Saved: saved}
 	if plan.Backend == "" || plan.Workspace == "" {
 		return Plan{}, errPlanFormat
 	}

@@ -2,7 +2,6 @@ package scan
 
 import (
 	"bytes"
-	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -67,21 +66,12 @@ func readStacks(file string, roots []string) (*stacks, error) {
 		}
 		dir := eval.RealPath(line.Dir)
 		s.byDir[dir] = append(s.byDir[dir], line)
-		for j := 0; j < len(roots) && !isRelevant; j++ {
-			root := eval.RealPath(roots[j])
-			isRelevant = IsWithin(root, dir) || line.coversAll()
-		}
+		isRelevant = isRelevant || line.coversAll() || slices.ContainsFunc(roots, func(root string) bool { return eval.IsWithin(eval.RealPath(root), dir) })
 	}
 	if !isRelevant {
 		return nil, eval.Place{File: file}.Errorf("no line names a directory under %s; a line looks like %s", strings.Join(roots, ", "), stacksExample)
 	}
 	return s, nil
-}
-
-// IsWithin reports whether path is dir, or lies under it. Both are clean.
-func IsWithin(dir, path string) bool {
-	const separator = string(filepath.Separator)
-	return path == dir || strings.HasPrefix(path, strings.TrimSuffix(dir, separator)+separator)
 }
 
 // parseStackLine quotes nothing of a bad line but a name, since a value may be a secret.
@@ -199,8 +189,10 @@ func (s *stacks) covering(dir string) (runs []run) {
 		above = s.covering(parent)
 	}
 	for _, line := range s.byDir[dir] {
-		for i := 0; i < len(above) && line.coversAll(); i++ {
-			runs, _ = addRun(runs, above[i].with(line))
+		if line.coversAll() {
+			for _, outer := range above {
+				runs, _ = addRun(runs, outer.with(line))
+			}
 		}
 	}
 	if runs == nil {
@@ -227,7 +219,8 @@ func (r run) environment(process eval.Env) eval.Env {
 	}
 	env := maps.Clone(process)
 	for name, value := range r.env {
-		if delete(env, name); value != nil {
+		delete(env, name)
+		if value != nil {
 			env[name] = *value
 		}
 	}
@@ -250,7 +243,11 @@ func (r run) givenEnv() map[string]*string {
 		return r.env
 	}
 	const name = "TF_CLI_ARGS_init"
-	return merge(r.env, map[string]*string{name: new(strings.TrimSpace(*cmp.Or(r.env[name], new("")) + " " + text.Command(r.options(text.HideArgument)...)))})
+	options := text.Command(r.options(text.HideArgument)...)
+	if own := r.env[name]; own != nil {
+		options = strings.TrimSpace(*own + " " + options)
+	}
+	return merge(r.env, map[string]*string{name: &options})
 }
 
 // excludes reports whether a line leaves out the directory, or one above it.

@@ -23,16 +23,16 @@ var errHarmless = errors.New("the reader names no table")
 
 // readers records the module's terraform_remote_state data sources.
 func (v *visit) readers(mod *eval.Module, isChild bool) {
-	var workspace string
+	run := eval.Run{IsAnyRun: true, IsChild: isChild}
 	if named := v.run.env["TF_WORKSPACE"]; named != nil {
-		workspace = *named
+		run.Workspace = *named
 	}
 	for _, source := range mod.DataSources("terraform_remote_state", readerSchema) {
 		if source.Err != nil {
 			v.fail(mod.Dir.Path, KindRemoteState, source.Err)
 			continue
 		}
-		for _, instance := range instances(v.scope(mod, workspace, isChild), source.Attributes) {
+		for _, instance := range instances(v.stack.Scope(mod, run), source.Attributes) {
 			if err := v.reader(source, instance); err != nil {
 				v.fail(mod.Dir.Path, KindRemoteState, err)
 			}

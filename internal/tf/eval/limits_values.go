@@ -181,9 +181,7 @@ func inNativeSyntax(expr hcl.Expression) (hclsyntax.Expression, error) {
 	var failed error
 	part := func(expr hcl.Expression) hclsyntax.Expression {
 		native, err := inNativeSyntax(expr)
-		if failed == nil {
-			failed = err
-		}
+		failed = cmp.Or(failed, err)
 		return native
 	}
 	if elements, diags := hcl.ExprList(expr); !diags.HasErrors() {
