@@ -6,10 +6,13 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"regexp"
+	"strconv"
 
 	"github.com/hashicorp/hcl/v2"
 	"github.com/hashicorp/hcl/v2/hclsyntax"
 	"github.com/zclconf/go-cty/cty"
+	"github.com/zclconf/go-cty/cty/function"
 	ctyjson "github.com/zclconf/go-cty/cty/json"
 )
 
@@ -167,6 +170,37 @@ func (m measuredExpr) Value(context *hcl.EvalContext) (cty.Value, hcl.Diagnostic
 		}
 	}
 	return cty.DynamicVal, hcl.Diagnostics{{Severity: hcl.DiagError, Summary: "Over a limit"}}
+}
+
+// measuringPadding guards a function whose first argument says how many characters to pad with.
+// A few digits there could take gigabytes, so they count as a value's size before the call.
+func (b *Budget) measuringPadding(f function.Function) function.Function {
+	return function.New(&function.Spec{
+		Params: f.Params(), VarParam: f.VarParam(), Type: f.ReturnTypeForValues,
+		Impl: func(args []cty.Value, _ cty.Type) (cty.Value, error) {
+			if padding(args[0]) > MaxValueSize {
+				return cty.NilVal, b.stop(errTooLarge)
+			}
+			return f.Call(args)
+		},
+	})
+}
+
+// formatVerb matches "%%", or the start of a verb with its width and its precision.
+var formatVerb = regexp.MustCompile(`%%|%[-+#0 ]*(\d*)\.?(\d*)`)
+
+// padding returns a number, or the sum of a format's widths and precisions.
+func padding(value cty.Value) (sum float64) {
+	if value.Type() == cty.Number {
+		sum, _ = value.AsBigFloat().Float64()
+		return sum
+	}
+	for _, verb := range formatVerb.FindAllStringSubmatch(value.AsString(), -1) {
+		width, _ := strconv.ParseFloat(verb[1], 64) // It is 0 for no digits, and infinite for too many.
+		precision, _ := strconv.ParseFloat(verb[2], 64)
+		sum += width + precision
+	}
+	return sum
 }
 
 // inNativeSyntax parses the templates in a JSON expression, which HCL would parse and run without our limits.

@@ -123,3 +123,23 @@ func TestTheConfigurationCannotCatchALimit(t *testing.T) {
 		tftest.WantProblem(t, err, "main.tf:3", "limit")
 	}
 }
+
+// Each call would take a gigabyte, or yield its fallback, if its result were measured only once it is made.
+func TestPaddingIsMeasuredBeforeItIsMade(t *testing.T) {
+	for _, call := range []string{
+		`format("%-999999999s", "x")`, `format("%.999999999f", 1)`, `format("%999999s%999999[1]s", "x")`, `format("%99999999999999999999s", "x")`,
+		`formatlist("%0999999999d", [])`, `indent(999999999, "x")`, `indent("1e18", "x")`,
+	} {
+		_, err := layout{files: files{"main.tf": tftest.Keyed("local.key") + "locals {\n key = try(" + call + ", \"fallback\")\n}\n"}}.load(t)
+		tftest.WantProblem(t, err, "main.tf:3", "the limit is 1 MiB")
+	}
+	for call, want := range map[string]string{
+		`format("123456789012/%%9999999/%03d-%.2f", 7, 1)`: "123456789012/%9999999/007-1.00",
+		`formatlist("%2s", ["a"])[0]`:                      " a",
+		`replace(indent(2, "a\nb"), "\n", "")`:            "a  b",
+	} {
+		if b, err := (layout{files: files{"main.tf": tftest.Keyed(call)}}).load(t); err != nil || b.Config.Key != want {
+			t.Errorf("%s: got %q, %v", call, b.Config.Key, err)
+		}
+	}
+}
