@@ -1,6 +1,7 @@
 package migration_test
 
 import (
+	"cmp"
 	"fmt"
 	"path/filepath"
 	"strings"
@@ -20,8 +21,10 @@ func TestALineStaysIfEachRunChoosesItsState(t *testing.T) {
 		want            string
 		// code is 1 where every command reports the choice, and not only edit.
 		code int
+		// outcome is that of the edit, unless it is by-hand.
+		outcome string
 	}{
-		"init's record":  {arguments: dual, initOption: "key=dev.tfstate", want: "an option of init chooses the key"},
+		"init's record":  {arguments: dual, initOption: "key=dev.tfstate", want: "app, which is unresolved", code: 1, outcome: "not-yet"},
 		"the flag":       {arguments: dual, flags: []string{"--backend-config=key=dev.tfstate"}, want: "an option of init chooses the key"},
 		"TF_CLI_ARGS":    {arguments: dual, env: []string{"TF_CLI_ARGS_init=-backend-config=key=dev.tfstate"}, want: "TF_CLI_ARGS_init chooses the key", code: 1},
 		"the other lock": {arguments: tableOnly + "\nkey = \"dev.tfstate\"", initOption: "use_lockfile=true", want: "an option of init chooses the use_lockfile"},
@@ -42,7 +45,7 @@ func TestALineStaysIfEachRunChoosesItsState(t *testing.T) {
 			f.onTree(c.code, "seal", append(c.flags, "--yes")...)
 			testbed.WantText(f, f.onTree(c.code, "status", c.flags...).Stdout, c.want)
 			got, reasons := f.edits(1, c.flags...)
-			f.wantLines(got, "app/main.tf:3 remove-table by-hand")
+			f.wantLines(got, "app/main.tf:3 remove-table "+cmp.Or(c.outcome, "by-hand"))
 			testbed.WantText(f, reasons, c.want)
 		})
 	}

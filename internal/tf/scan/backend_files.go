@@ -12,6 +12,7 @@ import (
 
 	"github.com/statelock/statelock/internal/tf/backendargs"
 	"github.com/statelock/statelock/internal/tf/eval"
+	"github.com/statelock/statelock/internal/tf/tfdir"
 )
 
 // variants returns the states of a block that no stacks line names: one for each backend file, and the
@@ -48,6 +49,10 @@ func (b scannedBackend) variants() []variant {
 	case len(variants) == 0 && current.err != nil && b.block.NamesState():
 		// A whole block is what the next checkout will use, whatever this one was initialised with.
 		return []variant{current, alone}
+	case len(variants) == 0 && current.err == nil && errors.Is(alone.err, tfdir.ErrPartial):
+		// The block stays as unresolved as it is in a checkout that was never initialised.
+		return []variant{current, {err: b.at.Because(tfdir.ErrPartial,
+			"the backend has no %s; the state that it was initialised with here may not be its only one", alone.settings.Missing())}}
 	case len(variants) == 0:
 		return []variant{current}
 	case isNew(current):

@@ -165,3 +165,16 @@ func TestProblemsAreGroupedByTheirRemedy(t *testing.T) {
 		t.Errorf("every cause at once would take %d lines", lines)
 	}
 }
+
+// One checkout's init shows one of a block's states. A lock on another must not pass for "no locks".
+func TestTheRecordOfInitDoesNotResolveAPartialBlock(t *testing.T) {
+	tree := files{
+		"app/main.tf":              tftest.Block(`bucket = "b"`, "use_lockfile = true"),
+		"app/" + tftest.RecordFile: tftest.Record(`"bucket":"b","key":"dev","use_lockfile":true`),
+	}
+	wantStates(t, tree, Options{}, []string{"app b/dev"}, "app/main.tf:2: the backend has no key")
+
+	tree["stacks.jsonl"] = `{"dir": "app", "backend_config": ["key=dev"]}
+		{"dir": "app", "backend_config": ["key=prod"]}`
+	wantStates(t, tree, Options{Stacks: "stacks.jsonl"}, []string{"app b/dev", "app b/prod"})
+}

@@ -74,6 +74,7 @@ func TestScanFindsEveryDeclarationAndGuessesNone(t *testing.T) {
 		"broken/main.tf:1: ",
 		"child/main.tf:3: key cannot be resolved: var.v may be set by the module's caller",
 		"chosen/main.tf:3: key cannot be resolved: var.v depends on",
+		"filled/main.tf:2: the backend has no bucket",
 		"partial/main.tf:2: the backend has no bucket",
 		"reader/c.tf:3: workspace cannot be resolved",
 		`stale/main.tf:3: key is "new" here, but "old"`,
