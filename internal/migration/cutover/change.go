@@ -123,7 +123,7 @@ func exceptInFlight(err error) error {
 
 // dropDigest removes the digest. That of a missing state goes only if orphans is set.
 func (h *lockedState) dropDigest(ctx context.Context, orphans bool) (changed bool, err error) {
-	recorded, err := h.recordedDigest(ctx, h.key)
+	recorded, err := h.states.StoredDigest(ctx, h.key)
 	if err != nil {
 		return false, err
 	}
@@ -146,7 +146,7 @@ func (h *lockedState) repair(ctx context.Context, orphans bool) (changed bool, e
 	if err != nil {
 		return false, err
 	}
-	recorded, err := h.recordedDigest(ctx, h.key)
+	recorded, err := h.states.StoredDigest(ctx, h.key)
 	if err != nil {
 		return false, err
 	}

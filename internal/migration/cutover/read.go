@@ -60,7 +60,7 @@ func (m *Migrator) Status(ctx context.Context, key string) (Status, error) {
 func (m *Migrator) ReadLock(ctx context.Context, s *Status) error {
 	err := m.inspect(ctx, s)
 	if err == nil && !s.Exists() {
-		s.ETag, err = m.etag(ctx, s.Key)
+		s.ETag, err = m.states.ETag(ctx, s.Key)
 	}
 	return err
 }
@@ -80,7 +80,7 @@ func (m *Migrator) inspect(ctx context.Context, s *Status) error {
 
 // ReadDigest fills in s.Recorded.
 func (m *Migrator) ReadDigest(ctx context.Context, s *Status) (err error) {
-	s.Recorded, err = m.recordedDigest(ctx, cmp.Or(s.Alias, s.Key))
+	s.Recorded, err = m.states.StoredDigest(ctx, cmp.Or(s.Alias, s.Key))
 	return err
 }
 
@@ -115,7 +115,7 @@ func (m *Migrator) Verify(ctx context.Context, s *Status, pause func() error) er
 		if s.Digest = Compare(s.Recorded, sum); s.Digest.Sound() {
 			return nil
 		}
-		if after, err := m.etag(ctx, s.Key); err != nil || after == etag {
+		if after, err := m.states.ETag(ctx, s.Key); err != nil || after == etag {
 			return err
 		}
 	}
@@ -130,12 +130,4 @@ func (m *Migrator) checksum(ctx context.Context, key string) (etag, sum string, 
 		return err
 	})
 	return etag, sum, err
-}
-
-func (m *Migrator) etag(ctx context.Context, key string) (string, error) {
-	return retry.Do(ctx, m.states.Retry, func() (string, error) { return m.objects.ETag(ctx, key) })
-}
-
-func (m *Migrator) recordedDigest(ctx context.Context, key string) (string, error) {
-	return retry.Do(ctx, m.states.Retry, func() (string, error) { return m.states.Digests.Get(ctx, key) })
 }

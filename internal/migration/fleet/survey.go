@@ -12,7 +12,6 @@ import (
 	"github.com/statelock/statelock/internal/engine"
 	"github.com/statelock/statelock/internal/migration/cutover"
 	"github.com/statelock/statelock/internal/ops/scope"
-	"github.com/statelock/statelock/internal/retry"
 	"github.com/statelock/statelock/internal/state"
 	"github.com/statelock/statelock/internal/store/ddbstore"
 	"github.com/statelock/statelock/internal/store/s3store"
@@ -241,7 +240,7 @@ func (v *survey) readUnread(ctx context.Context) error {
 	}
 	return examine(ctx, states, func(ctx context.Context, s *cutover.Status) (err error) {
 		if s.Lock, err = v.backend.Locker().Inspect(ctx, s.Key); err == nil && !s.Exists() {
-			s.ETag, err = retry.Do(ctx, v.backend.Retry(), func() (string, error) { return v.backend.Objects().ETag(ctx, s.Key) })
+			s.ETag, err = v.backend.States().ETag(ctx, s.Key)
 		}
 		return err
 	})

@@ -9,7 +9,6 @@ import (
 
 	"github.com/statelock/statelock/internal/engine"
 	"github.com/statelock/statelock/internal/ops/scope"
-	"github.com/statelock/statelock/internal/retry"
 	"github.com/statelock/statelock/internal/state"
 	"github.com/statelock/statelock/internal/store/s3store"
 	"github.com/statelock/statelock/internal/text"
@@ -129,7 +128,7 @@ func inUse(ctx context.Context, s *engine.Backend, key string) (bool, error) {
 	if entry.Status() != lock.StatusFree {
 		return true, nil
 	}
-	etag, err := retry.Do(ctx, s.Retry(), func() (string, error) { return s.Objects().ETag(ctx, key) })
+	etag, err := s.States().ETag(ctx, key)
 	return etag != "", err
 }
 
