@@ -2,6 +2,7 @@
 package freeze
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -11,6 +12,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/statelock/statelock/internal/parallel"
 	"github.com/statelock/statelock/lock"
 )
 
@@ -107,15 +109,11 @@ func RollBack[H Hold](ctx context.Context, holds []H, cause error) error {
 // release unlocks every hold, even if ctx has ended. If locks may remain, it returns the
 // error of one of them.
 func release[H Hold](ctx context.Context, holds []H) error {
-	var group errgroup.Group
-	group.SetLimit(atOnce)
-	for _, hold := range holds {
-		group.Go(func() error {
-			if err := hold.Unlock(ctx); errors.Is(err, lock.ErrUnknownOutcome) {
-				return err
-			}
-			return nil // A lock that was lost needs no release.
-		})
-	}
-	return group.Wait()
+	errs := parallel.Each(atOnce, holds, func(_ int, hold H) error {
+		if err := hold.Unlock(ctx); errors.Is(err, lock.ErrUnknownOutcome) {
+			return err
+		}
+		return nil // A lock that was lost needs no release.
+	})
+	return cmp.Or(errs...)
 }

@@ -101,7 +101,8 @@ func TableLocks(ctx context.Context, table *ddbstore.Table, scanned func(n int))
 	return oneSealEach(entries), nil
 }
 
-// oneSealEach leaves out the seals of a state's aliases. A lock stays under the key that unlocks it.
+// oneSealEach leaves out the seal of an alias if the state's cleaned key is sealed too. An alias's
+// lock is kept, since only its own key can unlock it.
 func oneSealEach(entries []lock.Entry) []lock.Entry {
 	sealed := map[string]bool{}
 	for _, e := range entries {

@@ -46,7 +46,7 @@ func Merge(locks []Lock) (merged []Lock) {
 	return merged
 }
 
-// isPartOf allows for a renewal between the two reads.
+// isPartOf reports whether other has all of l's records. One that was renewed between the two reads counts as the same.
 func (l Lock) isPartOf(other Lock) bool {
 	return !slices.ContainsFunc(l.Records, func(r lock.Record) bool {
 		return !slices.ContainsFunc(other.Records, func(o lock.Record) bool {

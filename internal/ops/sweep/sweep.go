@@ -9,9 +9,8 @@ import (
 	"strings"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/statelock/statelock/internal/engine"
+	"github.com/statelock/statelock/internal/parallel"
 	"github.com/statelock/statelock/internal/protocol"
 	"github.com/statelock/statelock/internal/record"
 	"github.com/statelock/statelock/internal/text"
@@ -19,7 +18,8 @@ import (
 )
 
 const (
-	// watchers is high because each sleeps through most of a lease.
+	// watchers and removers are how many locks are watched, or removed, at a time. There are
+	// more watchers, because each sleeps through most of a lease.
 	watchers = 256
 	removers = 64
 )
@@ -51,11 +51,11 @@ func matchGlob(glob, s string) (bool, error) {
 	return path.Match(plain.Replace(glob), plain.Replace(s))
 }
 
-// matches leaves open whether a lease is live.
+// matches goes by the record alone. Whether a lease is still being renewed is for Verify to find out.
 func (f Filter) matches(r lock.Record, now time.Time) bool {
 	age, known := record.Age(r, now)
-	who, _ := matchGlob(f.Who, r.Info.Who) // Check has seen the pattern.
-	_, frozen := record.FrozenUntil(r)     // A freeze is meant to grow old.
+	who, _ := matchGlob(f.Who, r.Info.Who) // Check has refused a malformed pattern.
+	_, frozen := record.FrozenUntil(r)     // A freeze is meant to last, so its age does not make it stuck.
 	return r.Status != lock.StatusSealed && (f.ID == "" || text.Trim(r.Info.ID) == text.Trim(f.ID)) &&
 		(f.OlderThan == 0 || known && age > f.OlderThan && !frozen) &&
 		(f.Who == "" || who && r.Status != lock.StatusUnreadable) && (!f.Expired || r.Lease > 0)
@@ -101,16 +101,10 @@ func WatchTime(locks []Lock) (longest time.Duration) {
 // that could not be watched is neither, and leaves its error under its backend.
 func Verify(ctx context.Context, locks []Lock) (stuck []Lock, live int, failed map[*engine.Backend]error) {
 	locks, failed = slices.Clone(locks), map[*engine.Backend]error{}
-	outcomes := make([]error, len(locks))
-	var group errgroup.Group
-	group.SetLimit(watchers)
-	for i, l := range locks {
-		group.Go(func() error {
-			locks[i].Entry, outcomes[i] = l.Backend.Locker().Verify(ctx, l.Entry)
-			return nil
-		})
-	}
-	_ = group.Wait() // Each failure is in outcomes.
+	outcomes := parallel.Each(watchers, locks, func(i int, l Lock) (err error) {
+		locks[i].Entry, err = l.Backend.Locker().Verify(ctx, l.Entry)
+		return err
+	})
 	for i, l := range locks {
 		switch {
 		case outcomes[i] != nil:
@@ -133,18 +127,13 @@ type Outcome struct {
 // Remove force-unlocks every lock, and returns the outcome of each.
 func Remove(ctx context.Context, locks []Lock, done func(n int)) []Outcome {
 	outcomes := make([]Outcome, len(locks))
-	var group errgroup.Group
-	group.SetLimit(removers)
-	for i, l := range locks {
-		group.Go(func() error {
-			o := &outcomes[i]
-			if o.Err = context.Cause(ctx); o.Err == nil {
-				o.Removed, o.Err = l.Backend.Locker().Break(ctx, l.Entry)
-			}
-			done(1)
-			return nil
-		})
-	}
-	_ = group.Wait() // Each failure is in outcomes.
+	parallel.Each(removers, locks, func(i int, l Lock) error {
+		defer done(1)
+		o := &outcomes[i]
+		if o.Err = context.Cause(ctx); o.Err == nil {
+			o.Removed, o.Err = l.Backend.Locker().Break(ctx, l.Entry)
+		}
+		return nil
+	})
 	return outcomes
 }
