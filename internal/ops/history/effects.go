@@ -18,7 +18,7 @@ import (
 const (
 	// bytesAtOnce bounds the states that are in memory together. A larger state is read alone.
 	bytesAtOnce = 64 << 20
-	// largestUnasked is the size of the largest state that is read when no changes were asked for.
+	// largestUnasked is the size of the largest state that is read unless the caller asks for changes.
 	largestUnasked = 16 << 20
 	// largestEmpty is ample for a state with no resources, which may still have the results of checks.
 	largestEmpty = 16 << 10
@@ -85,7 +85,7 @@ type content struct {
 	unknown error
 }
 
-// A contentReader reads each version once, although the last of one row is also the one before the next.
+// A contentReader reads each version only once, although two rows need it: it is the state after one, and before the next.
 type contentReader struct {
 	bucket  s3store.VersionReader
 	memory  *semaphore.Weighted
@@ -106,6 +106,7 @@ func (r *contentReader) findEffect(ctx context.Context, row *Row) error {
 			return err
 		}
 	}
+	// Without changes, the only question left is whether the state was emptied. Its size often rules that out.
 	if !r.changes && (last.Marker || last.Size > largestEmpty || last.Size >= first.Previous.Size) {
 		return nil
 	}
@@ -121,7 +122,8 @@ func (r *contentReader) findEffect(ctx context.Context, row *Row) error {
 	if !r.changes {
 		return nil
 	}
-	if row.Unknown = cmp.Or(after.unknown, before.unknown); row.Unknown == nil {
+	row.Unknown = cmp.Or(after.unknown, before.unknown)
+	if row.Unknown == nil {
 		row.Changes = difference(before.instances, after.instances)
 	}
 	return nil

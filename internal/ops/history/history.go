@@ -1,9 +1,9 @@
 // Package history reads a bucket's versions as a log of who held a state and what they wrote.
 // It also restores a version of a state, and prunes the versions of lockfiles.
 //
-// Nothing is written for the log's sake. Each version of a lockfile names a holder, each
-// delete marker is a release, and each version of the state falls inside a hold or outside
-// all. Only the reason for breaking a lock needs an object of its own: the note.
+// Nothing extra is stored for the log. Each version of a lockfile names a holder, each delete
+// marker is a release, and a version of the state belongs to the hold during which it was
+// written. Only the reason for breaking a lock needs an object of its own: the note.
 package history
 
 import (
@@ -11,9 +11,8 @@ import (
 	"errors"
 	"iter"
 	"slices"
+	"sync"
 	"time"
-
-	"golang.org/x/sync/errgroup"
 
 	"github.com/statelock/statelock/internal/record"
 	"github.com/statelock/statelock/internal/store/s3store"
@@ -24,7 +23,7 @@ import (
 type Outcome string
 
 const (
-	// Held means that it has not.
+	// Held means that it has not ended.
 	Held Outcome = "held"
 	// Released means that its lockfile was deleted, and that there is no note of why.
 	Released Outcome = "released"
@@ -32,7 +31,7 @@ const (
 	TakenOver Outcome = "taken_over"
 	// Broken means that someone removed it, and left a note.
 	Broken Outcome = "broken"
-	// NoLockfile is for a row that is no hold, but one write outside all.
+	// NoLockfile is for a row that is not a hold, but one write outside every hold.
 	NoLockfile Outcome = "no_lockfile"
 )
 
@@ -145,7 +144,7 @@ type logReader struct {
 }
 
 func newLogReader(ctx context.Context, b s3store.VersionReader, key string) logReader {
-	holds := &holdReader{bucket: b, versions: listVersions(ctx, b, key+s3store.LockSuffix), holders: map[int]lock.Info{}, archived: map[int]bool{}}
+	holds := &holdReader{bucket: b, versions: listVersions(ctx, b, key+s3store.LockSuffix), holders: map[int]holder{}}
 	return logReader{writes: listVersions(ctx, b, key), notes: listVersions(ctx, b, key+s3store.NoteSuffix), holds: holds}
 }
 
@@ -161,22 +160,22 @@ func (r logReader) read(ctx context.Context, q Query) (Log, error) {
 	if writes.has(0); writes.err != nil {
 		return Log{}, writes.err
 	}
-	var beside errgroup.Group
-	beside.Go(func() error { notes.has(0); return nil })
+	var listingNotes sync.WaitGroup
+	listingNotes.Go(func() { notes.has(0) })
 	holds, more, err := r.holds.read(ctx, q.Since, q.Limit)
-	_ = beside.Wait() // A failure is in notes.err.
+	listingNotes.Wait()
 	if err != nil {
 		return Log{}, err
 	}
 
-	// Before the horizon there are holds that were not read, or nothing that was asked for.
+	// Writes and notes from before the horizon are left out. Either they are older than the
+	// query asks for, or they may belong to holds that were not read.
 	horizon := q.Since
 	if len(holds) > 0 {
 		if oldest := holds[len(holds)-1].Started; oldest.Before(horizon) || more && q.Limit > 0 && len(holds) >= q.Limit {
 			horizon = oldest
 		}
 	}
-	log := Log{Unversioned: unversioned(writes) || unversioned(r.holds.versions)}
 	unlocked, moreWrites := assignWrites(writes, holds, horizon, q.Limit)
 	if writes.err != nil {
 		return Log{}, writes.err
@@ -184,12 +183,16 @@ func (r logReader) read(ctx context.Context, q Query) (Log, error) {
 	for i, row := range unlocked {
 		unlocked[i].Gap = row.Writes[0].ID == s3store.NullVersion || r.holds.hasGapAt(row.Started)
 	}
-	onlyNoted, err := applyNotes(ctx, r.holds.bucket, notes, holds, horizon, q.Limit)
-	if log.NotesErr = err; ctx.Err() != nil {
+	stored, notesErr := readNotes(ctx, r.holds.bucket, notes, horizon, q.Limit)
+	if ctx.Err() != nil {
 		return Log{}, context.Cause(ctx)
 	}
 
-	log.Rows, log.More = slices.Concat(holds, onlyNoted, unlocked), more || moreWrites
+	onlyNoted := applyNotes(stored, holds)
+	log := Log{
+		Rows: slices.Concat(holds, onlyNoted, unlocked), More: more || moreWrites,
+		Unversioned: unversioned(writes) || unversioned(r.holds.versions), NotesErr: notesErr,
+	}
 	for i := range log.Rows {
 		log.Rows[i].Key = writes.key
 	}
@@ -225,8 +228,8 @@ func assignWrites(writes *versionList, holds []Row, horizon time.Time, limit int
 	return unlocked, false
 }
 
-// holdsAt returns the holds that had the lock at t, the likeliest writer first. That is the
-// oldest, since a client writes just before it releases. But a plan seldom writes at all.
+// holdsAt returns the holds that had the lock at t, the likeliest writer first. That is the oldest
+// that is not a plan, since a client writes just before it releases, and a plan seldom writes at all.
 func holdsAt(holds []Row, t time.Time) (during []*Row) {
 	for i := range slices.Backward(holds) {
 		if h := &holds[i]; !t.Before(h.Started) && (h.Outcome == Held || !t.After(h.Ended)) {

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"slices"
 	"sort"
-	"sync"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -18,24 +17,28 @@ import (
 // A holdReader turns a lockfile's versions into holds, newest first.
 //
 // Delete markers cut the versions into runs. A run is one hold and its renewals, unless the
-// lock was taken over. A hold's versions are next to each other, so a run whose two ends
-// name one holder is that holder's throughout, and any other is bisected.
+// lock was taken over. A hold's versions are next to each other, so if both ends of a run name
+// one holder, the versions in between need not be read. Any other run is bisected.
 type holdReader struct {
 	bucket   s3store.VersionReader
 	versions *versionList
-	// next is the index of the first entry that no hold has been made of.
+	// next is the index of the first entry that is not yet part of a hold.
 	next int
-
-	mu sync.Mutex
 	// holders has what each version that was read says, by its index.
-	holders map[int]lock.Info
-	// archived has the indexes of the versions that could not be read for that reason.
-	archived map[int]bool
-	err      error
+	holders map[int]holder
+	// err is the first failure to read a version. It ends all reading.
+	err error
 }
 
-// sameHolder compares what a Lock call keeps through its renewals, and through a resumption.
-// Two callers may choose one ID, but not one instant.
+// A holder is whom one version of a lockfile names. Info is empty if the version is
+// archived or damaged, or was pruned since the listing.
+type holder struct {
+	lock.Info
+	archived bool
+}
+
+// sameHolder compares the fields that stay the same when a lock is renewed or resumed.
+// The ID alone would not do, since two callers may choose the same one.
 func sameHolder(a, b lock.Info) bool { return a.ID == b.ID && a.Created.Equal(b.Created) }
 
 // read returns the holds that ended at since or later. If limit is not zero it returns only
@@ -50,7 +53,7 @@ func (r *holdReader) read(ctx context.Context, since time.Time, limit int) (hold
 		if !r.endedSince(r.next, since) {
 			return holds, true, nil
 		}
-		if _, known := r.holders[r.next]; !known {
+		if !r.isKnown(r.next) {
 			runs := requests
 			if limit > 0 {
 				runs = max(1, limit-len(holds))
@@ -90,48 +93,55 @@ func (r *holdReader) runEnd(i int) int {
 
 // readEnds reads both ends of the next runs, all at once.
 func (r *holdReader) readEnds(ctx context.Context, runs int, since time.Time) {
-	var group errgroup.Group
-	group.SetLimit(requests)
+	var ends []int
 	for i := r.next; runs > 0 && i < len(r.versions.listed) && r.endedSince(i, since); i++ {
-		if r.versions.listed[i].Marker {
-			continue
+		if !r.versions.listed[i].Marker {
+			oldest := r.runEnd(i)
+			ends = append(ends, i, oldest)
+			i, runs = oldest, runs-1
 		}
-		oldest := r.runEnd(i)
-		for _, end := range slices.Compact([]int{i, oldest}) {
-			group.Go(func() error { r.holder(ctx, end); return nil })
-		}
-		i, runs = oldest, runs-1
 	}
-	_ = group.Wait() // A failure is in r.err.
+	r.readHolders(ctx, slices.Compact(ends)...)
 }
 
-// holder returns whom the version at index i names. A failure is left in r.err, and ends all reading.
-func (r *holdReader) holder(ctx context.Context, i int) lock.Info {
-	r.mu.Lock()
-	info, known := r.holders[i]
-	failed := r.err != nil
-	r.mu.Unlock()
-	if known || failed {
-		return info
-	}
-	body, err := r.bucket.ReadVersion(ctx, r.versions.listed[i], record.MaxRead+1)
-	info = record.DecodeInfo(body).Info
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	r.holders[i], r.archived[i] = info, errors.Is(err, s3store.ErrArchived)
-	// A version that was pruned since the listing names no one, like one that is damaged.
-	if r.err == nil && !errors.Is(err, s3store.ErrNoVersion) && !r.archived[i] {
-		r.err = err
-	}
-	return info
+func (r *holdReader) isKnown(i int) bool {
+	_, known := r.holders[i]
+	return known
 }
 
-// nextHold returns the hold whose newest version is at r.next, and moves past its oldest.
+// readHolders fills in r.holders for the versions at these indexes, or sets r.err.
+func (r *holdReader) readHolders(ctx context.Context, indexes ...int) {
+	if r.err != nil {
+		return
+	}
+	indexes = slices.DeleteFunc(indexes, r.isKnown)
+	found := make([]holder, len(indexes))
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(requests)
+	for n, i := range indexes {
+		group.Go(func() error {
+			body, err := r.bucket.ReadVersion(ctx, r.versions.listed[i], record.MaxRead+1)
+			found[n] = holder{record.DecodeInfo(body).Info, errors.Is(err, s3store.ErrArchived)}
+			if found[n].archived || errors.Is(err, s3store.ErrNoVersion) {
+				return nil
+			}
+			return err
+		})
+	}
+	r.err = group.Wait()
+	for n, i := range indexes {
+		r.holders[i] = found[n]
+	}
+}
+
+// nextHold returns the hold whose newest version is at r.next, which has been read, and moves past its oldest.
 func (r *holdReader) nextHold(ctx context.Context) Row {
 	newest := r.next
-	row := Row{Holder: r.holder(ctx, newest), Outcome: Held}
-	row.Archived = r.archived[newest]
-	another := func(i int) bool { return !sameHolder(r.holder(ctx, i), row.Holder) }
+	row := Row{Holder: r.holders[newest].Info, Archived: r.holders[newest].archived, Outcome: Held}
+	another := func(i int) bool {
+		r.readHolders(ctx, i)
+		return !sameHolder(r.holders[i].Info, row.Holder)
+	}
 	// A run may go on past the end of a page, so look at each page's share of it in turn.
 	for r.versions.has(r.next) && !r.versions.listed[r.next].Marker {
 		from, end := r.next, r.runEnd(r.next)
@@ -147,7 +157,8 @@ func (r *holdReader) nextHold(ctx context.Context) Row {
 		row.Ended, row.Outcome = successor.Modified, TakenOver
 		// While versioning is suspended, each lock and each release replaces the one before.
 		// So any number of holds may have come between this one and a null version.
-		if row.Gap = successor.ID == s3store.NullVersion; successor.Marker || row.Gap {
+		row.Gap = successor.ID == s3store.NullVersion
+		if successor.Marker || row.Gap {
 			row.Outcome = Released
 		}
 	}

@@ -1,13 +1,13 @@
 package history
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-
+	"github.com/statelock/statelock/internal/parallel"
 	"github.com/statelock/statelock/internal/record"
 	"github.com/statelock/statelock/internal/retry"
 	"github.com/statelock/statelock/internal/store/s3store"
@@ -50,9 +50,8 @@ type storedNote struct {
 }
 
 // applyNotes marks the holds that were broken. It returns a row for each broken lock that is
-// not among them, as one in a table is not. After a failure it still applies what it could read.
-func applyNotes(ctx context.Context, b s3store.VersionReader, versions *versionList, holds []Row, horizon time.Time, limit int) (onlyNoted []Row, err error) {
-	notes, err := readNotes(ctx, b, versions, horizon, limit)
+// not among them, such as one that was only in a table.
+func applyNotes(notes []storedNote, holds []Row) (onlyNoted []Row) {
 	for _, n := range notes {
 		for _, holder := range n.Locks {
 			same := func(row Row) bool { return sameHolder(row.Holder, holder) }
@@ -73,11 +72,11 @@ func applyNotes(ctx context.Context, b s3store.VersionReader, versions *versionL
 			}
 		}
 	}
-	return onlyNoted, err
+	return onlyNoted
 }
 
-// readNotes returns the notes since the horizon, newest first. Where only the limit bounds
-// them, it allows for each row's note having been stored twice.
+// readNotes returns the notes since the horizon, newest first. It reads at most twice the limit,
+// since each row's note may have been stored twice. After a failure it still returns what it could read.
 func readNotes(ctx context.Context, b s3store.VersionReader, versions *versionList, horizon time.Time, limit int) ([]storedNote, error) {
 	var wanted []s3store.Version
 	for i := 0; versions.has(i) && !versions.listed[i].Modified.Before(horizon) && (limit == 0 || len(wanted) < 2*limit); i++ {
@@ -86,17 +85,13 @@ func readNotes(ctx context.Context, b s3store.VersionReader, versions *versionLi
 		}
 	}
 	notes := make([]storedNote, len(wanted))
-	var group errgroup.Group
-	group.SetLimit(requests)
-	for i, v := range wanted {
-		group.Go(func() error {
-			body, err := b.ReadVersion(ctx, v, maxNote)
-			notes[i] = storedNote{record.DecodeNote(body), v.Modified}
-			if errors.Is(err, s3store.ErrNoVersion) {
-				return nil
-			}
-			return err
-		})
-	}
-	return notes, errors.Join(group.Wait(), versions.err)
+	errs := parallel.Each(requests, wanted, func(i int, v s3store.Version) error {
+		body, err := b.ReadVersion(ctx, v, maxNote)
+		notes[i] = storedNote{record.DecodeNote(body), v.Modified}
+		if errors.Is(err, s3store.ErrNoVersion) {
+			return nil
+		}
+		return err
+	})
+	return notes, errors.Join(cmp.Or(errs...), versions.err)
 }

@@ -10,8 +10,7 @@ import (
 	"strings"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-
+	"github.com/statelock/statelock/internal/parallel"
 	"github.com/statelock/statelock/internal/record"
 	"github.com/statelock/statelock/internal/retry"
 	"github.com/statelock/statelock/internal/store/s3store"
@@ -20,7 +19,7 @@ import (
 // Pruning takes no lock, and may be killed after any request. It is safe because no delete
 // changes what a client reads, whatever clients have done since the listing:
 //
-//	Entry                        Deleted                       Since
+//	Entry                        Deleted                       Because
 //	───────────────────────────  ────────────────────────────  ─────────────────────────────────────────────
 //	not current                  if old                        clients only add newer ones, so it stays hidden
 //	a current lockfile or queue  never                         it is in use
@@ -31,7 +30,7 @@ import (
 //	the null version             never                         with versioning suspended, the next lock gets
 //	                                                           that ID, and a delete would remove that lock
 //
-// Two more rules keep what remains a true history. A key's entries go oldest first. And the
+// Two more rules keep what remains a true history. A key's entries are deleted oldest first. And the
 // marker that ended a hold stays for as long as any version of that hold does.
 //
 // Each delete is a request of its own, since a batch has no order.
@@ -56,17 +55,8 @@ type Tally struct {
 	Err error
 }
 
-// stateOf returns the state that a lockfile, a queue or a note belongs to, and "" for any other key.
-func stateOf(key string) string {
-	for _, suffix := range []string{s3store.LockSuffix, s3store.QueueSuffix, s3store.NoteSuffix} {
-		if state, ok := strings.CutSuffix(key, suffix); ok {
-			return state
-		}
-	}
-	return ""
-}
-
-// owner is stateOf within the scope. The turns of the clients that shared a state's lock belong to that state.
+// owner returns the state in the scope that a lockfile, a queue or a note belongs to, or "".
+// The lock that has [record.JoinedSuffix] after a state's key belongs to that state.
 func (in Scope) owner(key string) string {
 	state := stateOf(key)
 	for _, candidate := range []string{strings.TrimSuffix(state, record.JoinedSuffix), state} {
@@ -141,15 +131,10 @@ type Pruner struct {
 // Prune returns a Tally for each object. A failure stops the pruning of one object only.
 func (p Pruner) Prune(ctx context.Context, objects []Object) []Tally {
 	tallies := make([]Tally, len(objects))
-	var group errgroup.Group
-	group.SetLimit(requests)
-	for i, o := range objects {
-		group.Go(func() error {
-			tallies[i].Err = p.prune(ctx, o, &tallies[i])
-			return nil
-		})
-	}
-	_ = group.Wait() // Each failure is in its tally.
+	parallel.Each(requests, objects, func(i int, o Object) error {
+		tallies[i].Err = p.prune(ctx, o, &tallies[i])
+		return nil
+	})
 	return tallies
 }
 
@@ -158,19 +143,13 @@ func (p Pruner) prune(ctx context.Context, o Object, tally *Tally) error {
 	if err != nil || isState {
 		return err
 	}
-	holdRemains := false
+	holdRemains := false // Whether a version since the last marker has stayed.
 	for _, v := range o.Old {
-		keep := v.ID == s3store.NullVersion || archived[v.ID] || v.Marker && holdRemains || v.Current && tally.Retained+tally.Kept > 0
-		if !keep && v.Current && !p.DryRun {
-			alone, err := p.isAlone(ctx, v)
-			if err != nil {
-				return err
-			}
-			keep = !alone
-		}
+		hidesOther := v.Marker && holdRemains || v.Current && tally.Retained+tally.Kept > 0
+		keep := v.ID == s3store.NullVersion || archived[v.ID] || hidesOther
 		var err error
 		if !keep && !p.DryRun {
-			err = p.remove(ctx, v)
+			keep, err = p.remove(ctx, v)
 		}
 		switch {
 		case keep:
@@ -191,9 +170,10 @@ func (p Pruner) prune(ctx context.Context, o Object, tally *Tally) error {
 // stateMark is in every state, ahead of its resources, and in nothing that is kept beside one.
 var stateMark = regexp.MustCompile(`"lineage"\s*:`)
 
-// inspect looks inside an object, since a client accepts a state's key that ends as a lockfile's does.
-// One version would not do: what was written over a state may be damaged, or another state's lock.
-// A whole record vouches for the versions of its size, so that renewals are not read one by one.
+// inspect reads an object's old versions to find out whether it is really a state, since clients
+// accept a state's key that ends in .tflock. One version would not do: a state may have been
+// overwritten by something damaged, or by another state's lock. To avoid reading every renewal,
+// it skips the versions that have the size of a valid record that it has read.
 // It also returns the IDs of the versions that are archived, which could be anything.
 func (p Pruner) inspect(ctx context.Context, o Object) (isState bool, archived map[string]bool, err error) {
 	recordSizes, archived := map[int64]bool{}, map[string]bool{}
@@ -216,20 +196,20 @@ func (p Pruner) inspect(ctx context.Context, o Object) (isState bool, archived m
 	return false, archived, nil
 }
 
-// isAlone reports whether a fresh listing shows v, and nothing behind it.
-func (p Pruner) isAlone(ctx context.Context, v s3store.Version) (bool, error) {
-	now := listVersions(ctx, p.Bucket, v.Key)
-	defer now.close()
-	for i := 0; now.has(i); i++ {
-		if now.listed[i].ID == v.ID {
-			return !now.has(i+1) && now.err == nil, now.err
+// remove deletes an entry. It keeps a current one unless a fresh listing shows nothing behind it.
+func (p Pruner) remove(ctx context.Context, v s3store.Version) (kept bool, err error) {
+	if v.Current {
+		now := listVersions(ctx, p.Bucket, v.Key)
+		defer now.close()
+		i, found := now.find(v.ID)
+		alone := found && !now.has(i+1)
+		if now.err != nil {
+			return false, now.err
+		} else if !alone {
+			return true, nil
 		}
 	}
-	return false, now.err
-}
-
-func (p Pruner) remove(ctx context.Context, v s3store.Version) error {
-	return retry.Run(ctx, p.Retry, func() error {
+	return false, retry.Run(ctx, p.Retry, func() error {
 		if ctx.Err() != nil {
 			return context.Cause(ctx)
 		}

@@ -39,10 +39,8 @@ func ReadVersion(ctx context.Context, b s3store.VersionReader, key, id string) (
 func find(ctx context.Context, b s3store.VersionReader, key, id string) (s3store.Version, error) {
 	versions := listVersions(ctx, b, key)
 	defer versions.close()
-	for i := 0; versions.has(i); i++ {
-		if v := versions.listed[i]; v.ID == id {
-			return v, nil
-		}
+	if i, found := versions.find(id); found {
+		return versions.listed[i], nil
 	}
 	return s3store.Version{}, cmp.Or(versions.err, s3store.ErrNoVersion)
 }
@@ -71,7 +69,7 @@ type Restoration struct {
 	// Wanted is the version to restore.
 	Wanted Snapshot
 	// Current is the state that it replaces, or nil if there is none or it is Damaged.
-	Current *Snapshot
+	Current *state.Header
 	// Damaged is set if the key has an object that is no state.
 	Damaged bool
 	// Serial is the one that the restored state gets.
@@ -84,16 +82,11 @@ type Restoration struct {
 
 // PlanRestore compares wanted with the bytes that are at its key now, which are empty if there are none.
 func PlanRestore(ctx context.Context, b s3store.VersionReader, wanted Snapshot, current []byte) (Restoration, error) {
-	versions := listVersions(ctx, b, wanted.Key)
-	defer versions.close()
 	r := Restoration{Wanted: wanted, Serial: wanted.Serial}
-	if header, err := state.ParseHeader(current); err != nil {
+	if header, err := state.ParseHeader(current); err == nil {
+		r.Current = &header
+	} else {
 		r.Damaged, current = len(current) > 0, nil
-	} else if versions.has(0) {
-		r.Current = &Snapshot{versions.listed[0], header, current}
-	}
-	if versions.err != nil {
-		return r, versions.err
 	}
 	if wanted.Encrypted {
 		return r, nil
@@ -104,14 +97,20 @@ func PlanRestore(ctx context.Context, b s3store.VersionReader, wanted Snapshot, 
 
 	// A saved plan names a lineage and a serial, so the new serial must be above all that came
 	// after the wanted one. The current one may be lower, after a deletion or a rollback by hand.
-	highest, err := highestSerialSince(ctx, b, versions, wanted)
-	if r.SerialErr = err; ctx.Err() != nil {
+	versions := listVersions(ctx, b, wanted.Key)
+	defer versions.close()
+	newer, _ := versions.find(wanted.ID)
+	if versions.err != nil {
+		return r, versions.err
+	}
+	highest, err := highestSerial(ctx, b, versions.listed[:newer])
+	if ctx.Err() != nil {
 		return r, context.Cause(ctx)
 	}
 	if r.Current != nil {
 		highest = max(highest, r.Current.Serial)
 	}
-	r.Serial = max(r.Serial, highest) + 1
+	r.Serial, r.SerialErr = max(r.Serial, highest)+1, err
 	return r, nil
 }
 
@@ -122,12 +121,12 @@ var (
 )
 
 // Check returns an error that wraps whichever of ErrOtherLineage and ErrDecrypts apply, or nil.
-func (r Restoration) Check() error { return checkReplacement(r.Current, &r.Wanted) }
+func (r Restoration) Check() error { return checkReplacement(r.Current, &r.Wanted.Header) }
 
 // CheckUndo is Check for the restore that would undo this one. It needs a Current.
-func (r Restoration) CheckUndo() error { return checkReplacement(&r.Wanted, r.Current) }
+func (r Restoration) CheckUndo() error { return checkReplacement(&r.Wanted.Header, r.Current) }
 
-func checkReplacement(current, next *Snapshot) (err error) {
+func checkReplacement(current, next *state.Header) (err error) {
 	if current == nil {
 		return nil
 	}

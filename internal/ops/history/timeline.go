@@ -17,16 +17,6 @@ import (
 // statesAtOnce is how many states' histories are read at a time.
 const statesAtOnce = 16
 
-// A Scope is a set of states in one bucket.
-type Scope struct {
-	// Prefixes cover every key in the scope, and do not overlap.
-	Prefixes []string
-	// Contains tells the scope's keys from others under the prefixes.
-	Contains func(key string) bool
-	// Only is the key, if the scope is a single state.
-	Only string
-}
-
 // An activity is what a listing shows of one state without reading anything.
 type activity struct {
 	key string
@@ -49,10 +39,12 @@ func ReadAll(ctx context.Context, b Bucket, in Scope, q Query, scanned func(n in
 	for batch := range slices.Chunk(states, statesAtOnce) {
 		if q.Limit > 0 && len(all.Rows) == q.Limit {
 			// Only a row that started after the oldest so far could still get in.
-			if q.Since = later(q.Since, all.Rows[q.Limit-1].Started); batch[0].latest.Before(all.Rows[q.Limit-1].Started) {
+			oldest := all.Rows[q.Limit-1].Started
+			if batch[0].latest.Before(oldest) {
 				all.More = true
 				break
 			}
+			q.Since = later(q.Since, oldest)
 		}
 		logs := make([]Log, len(batch))
 		group, ctx := errgroup.WithContext(ctx)

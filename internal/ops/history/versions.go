@@ -3,6 +3,7 @@ package history
 import (
 	"context"
 	"iter"
+	"strings"
 
 	"github.com/statelock/statelock/internal/store/s3store"
 )
@@ -16,6 +17,26 @@ type Bucket interface {
 	VersionPages(ctx context.Context, prefix string) iter.Seq2[[]s3store.Version, error]
 	NewestVersionPages(ctx context.Context, prefix string) iter.Seq2[[]s3store.Version, error]
 	Remove(ctx context.Context, v s3store.Version) (marker bool, err error)
+}
+
+// A Scope is a set of states in one bucket.
+type Scope struct {
+	// Prefixes cover every key in the scope, and do not overlap.
+	Prefixes []string
+	// Contains tells the scope's keys from others under the prefixes.
+	Contains func(key string) bool
+	// Only is the key, if the scope is a single state.
+	Only string
+}
+
+// stateOf returns the state that a lockfile, a queue or a note belongs to, and "" for any other key.
+func stateOf(key string) string {
+	for _, suffix := range []string{s3store.LockSuffix, s3store.QueueSuffix, s3store.NoteSuffix} {
+		if state, ok := strings.CutSuffix(key, suffix); ok {
+			return state
+		}
+	}
+	return ""
 }
 
 // A versionList is one key's versions and delete markers, newest first. It lists them
@@ -51,4 +72,13 @@ func (l *versionList) has(i int) bool {
 		}
 	}
 	return i < len(l.listed)
+}
+
+// find lists as far as the version with this ID, and returns its index. If the listing
+// ends or fails first, it returns the number of entries and false.
+func (l *versionList) find(id string) (i int, found bool) {
+	for l.has(i) && l.listed[i].ID != id {
+		i++
+	}
+	return i, i < len(l.listed)
 }

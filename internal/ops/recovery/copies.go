@@ -23,16 +23,9 @@ const maxKey = 1024
 
 // A Copy is a failed run's state that waits in the bucket to be merged.
 type Copy struct {
-	// Key is the copy's own key, and StateKey that of the state that it belongs to.
-	Key, StateKey string
+	Key string
 	// Time is when it was kept, by the clock of the machine that kept it.
 	Time time.Time
-}
-
-// CopyOf returns the copy that an object of a listing is, if it is one.
-func CopyOf(object s3store.Summary) (c Copy, isCopy bool) {
-	stateKey, at, isCopy := s3store.ParseCopyKey(object.Key)
-	return Copy{Key: object.Key, StateKey: stateKey, Time: at}, isCopy
 }
 
 // StateOf returns the key of the state whose copy is at objectKey, if that is a copy's key.
@@ -54,8 +47,8 @@ func Waiting(ctx context.Context, b *engine.Backend, key string) ([]Copy, error)
 			return nil, err
 		}
 		for _, object := range page {
-			if c, isCopy := CopyOf(object); isCopy && c.StateKey == key {
-				copies = append(copies, c)
+			if stateKey, at, isCopy := s3store.ParseCopyKey(object.Key); isCopy && stateKey == key {
+				copies = append(copies, Copy{Key: object.Key, Time: at})
 			}
 		}
 	}

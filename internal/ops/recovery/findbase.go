@@ -2,7 +2,6 @@ package recovery
 
 import (
 	"context"
-	"iter"
 
 	"github.com/statelock/statelock/internal/state"
 	"github.com/statelock/statelock/internal/store/s3store"
@@ -11,12 +10,6 @@ import (
 // maxVersions is how many versions FindBase downloads before it gives up.
 const maxVersions = 50
 
-// Versions is a bucket that may keep the earlier versions of its objects.
-type Versions interface {
-	KeyVersionPages(ctx context.Context, key string) iter.Seq2[[]s3store.Version, error]
-	ReadVersion(ctx context.Context, v s3store.Version, limit int64) ([]byte, error)
-}
-
 // FindBase looks among the versions of the state at key for one that a failed run descends
 // from, and returns it with its version's ID. If there is none, it returns the zero Base.
 //
@@ -24,9 +17,13 @@ type Versions interface {
 // may have written a serial below the failed run's. So the failed run's state must also have all
 // the changes that the version made, or the version must have begun their lineage. Even that can
 // be chance, so a merge with this Base drops no stored object.
-func FindBase(ctx context.Context, bucket Versions, key string, errored []byte) (base Base, version string, err error) {
+func FindBase(ctx context.Context, bucket s3store.VersionReader, key string, errored []byte) (base Base, version string, err error) {
 	failed, err := Run{Errored: errored}.parse()
 	if err != nil || failed.encrypted || failed.lineage == "" {
+		return Base{}, "", err
+	}
+	versions, err := newestVersions(ctx, bucket, key)
+	if err != nil {
 		return Base{}, "", err
 	}
 	inFailed := fingerprints(failed)
@@ -35,11 +32,8 @@ func FindBase(ctx context.Context, bucket Versions, key string, errored []byte) 
 		inCandidate map[uint64]bool
 	)
 	base = Base{known: true, inferred: true, doubtful: map[string]bool{}}
-	for v, err := range versionsOf(ctx, bucket, key) {
-		var data []byte
-		if err == nil {
-			data, err = bucket.ReadVersion(ctx, v, state.MaxSize)
-		}
+	for _, v := range versions {
+		data, err := bucket.ReadVersion(ctx, v, state.MaxSize)
 		if err != nil {
 			return Base{}, "", err
 		}
@@ -67,22 +61,20 @@ func FindBase(ctx context.Context, bucket Versions, key string, errored []byte) 
 	return Base{}, "", nil
 }
 
-// versionsOf yields the newest versions of an object, back to its last deletion.
-func versionsOf(ctx context.Context, bucket Versions, key string) iter.Seq2[s3store.Version, error] {
-	return func(yield func(s3store.Version, error) bool) {
-		count := 0
-		for page, err := range bucket.KeyVersionPages(ctx, key) {
-			if err != nil {
-				yield(s3store.Version{}, err)
-				return
+// newestVersions lists at most maxVersions versions of an object, back to its last deletion.
+func newestVersions(ctx context.Context, bucket s3store.VersionReader, key string) (versions []s3store.Version, err error) {
+	for page, err := range bucket.KeyVersionPages(ctx, key) {
+		if err != nil {
+			return nil, err
+		}
+		for _, v := range page {
+			if v.Key != key || v.Marker || len(versions) == maxVersions {
+				return versions, nil
 			}
-			for _, v := range page {
-				if count++; v.Key != key || v.Marker || count > maxVersions || !yield(v, nil) {
-					return
-				}
-			}
+			versions = append(versions, v)
 		}
 	}
+	return versions, nil
 }
 
 func fingerprints(d *document) map[uint64]bool {
@@ -100,9 +92,10 @@ func hasAllChanges(failed, before, after map[uint64]bool) (changed bool) {
 	for _, set := range []map[uint64]bool{before, after} {
 		for object := range set {
 			if before[object] != after[object] {
-				if changed = true; failed[object] != after[object] {
+				if failed[object] != after[object] {
 					return false
 				}
+				changed = true
 			}
 		}
 	}

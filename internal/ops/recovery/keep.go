@@ -66,6 +66,7 @@ func Keep(ctx context.Context, b *engine.Backend, key string, held state.Lock, b
 	if len(errored) == 0 || len(errored) > state.MaxSize {
 		return Kept{}, fmt.Errorf("%w: the file has %d bytes, and a state has between 1 byte and 1 GiB", lock.ErrInvalid, len(errored))
 	}
+	// Requests under brief get the usual few retries, and those under ctx outlast an outage.
 	brief := context.WithoutCancel(ctx)
 	ctx = retry.Persist(brief, func(cause error) {
 		b.States().Logger.WarnContext(brief, "could not store errored.tfstate; retrying for "+retry.PersistFor.String(), "error", cause)
@@ -164,7 +165,8 @@ func (r *Run) storeAsCopy(ctx context.Context, b *engine.Backend, key string) (c
 	if err != nil {
 		return "", err
 	}
-	switch copyKey = s3store.CopyKey(key, now, content); {
+	copyKey = s3store.CopyKey(key, now, content)
+	switch {
 	case len(copyKey) > maxKey:
 		return "", fmt.Errorf("%w: a copy's key is %d bytes longer than its state's, and S3 allows %d in all", lock.ErrInvalid, len(copyKey)-len(key), maxKey)
 	case len(content) > state.MaxSize:

@@ -174,7 +174,7 @@ func TestACopyInFormat1OpensAndADamagedOneIsRefused(t *testing.T) {
 	s := newScene(t, nil)
 	s.put(sampleKey, sample)
 	c := s.waiting()[0]
-	testbed.Equal(t, "the copy", c, recovery.Copy{Key: sampleKey, StateKey: key, Time: time.Date(2026, 1, 2, 3, 4, 5, 0, time.UTC)})
+	testbed.Equal(t, "the copy", c, recovery.Copy{Key: sampleKey, Time: time.Date(2026, 1, 2, 3, 4, 5, 0, time.UTC)})
 	run, err := c.Load(t.Context(), s.b)
 	testbed.Must(t, err)
 	testbed.Equal(t, "the run", run.Who+" "+run.Info, "ci@runner https://ci.example.com/jobs/7")

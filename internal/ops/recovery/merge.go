@@ -128,7 +128,8 @@ func mergeMembers(base, failed, stored map[string]value) (merged map[string]valu
 		if sameJSON(base[name], failed[name]) || !sameJSON(base[name], stored[name]) {
 			continue
 		}
-		if changed, merged[name] = append(changed, name), failed[name]; failed[name] == nil {
+		changed, merged[name] = append(changed, name), failed[name]
+		if failed[name] == nil {
 			delete(merged, name)
 		}
 	}

@@ -11,7 +11,6 @@ import (
 	"github.com/statelock/statelock/internal/engine"
 	"github.com/statelock/statelock/internal/protocol"
 	"github.com/statelock/statelock/internal/record"
-	"github.com/statelock/statelock/internal/run/unfinished"
 	"github.com/statelock/statelock/lock"
 )
 
@@ -30,20 +29,6 @@ func (env *Env) Acquire(ctx context.Context, t *target.Target, s *engine.Backend
 		}
 		env.Console.Warn("took over the expired lock " + previous.ID + " of " + previous.Who + " (" + strings.Join(about, ", ") +
 			"); their work may be half done, so check the state against what exists")
-	}
-	return hold, nil
-}
-
-// AcquireAndMend is Acquire for a command that replaces the state. If it takes a dead run's lock over,
-// it mends the digest and makes earlier plans stale, since nobody else will hear of that run.
-func (env *Env) AcquireAndMend(ctx context.Context, t *target.Target, s *engine.Backend, req lock.Request) (*protocol.Hold, error) {
-	hold, err := env.Acquire(ctx, t, s, req, protocol.Terms{})
-	if err != nil {
-		return nil, err
-	}
-	// The dead run's record is gone by now, so an interruption must not cut this short.
-	if err := unfinished.AfterTakeOver(context.WithoutCancel(ctx), s, t.Key, hold); err != nil {
-		env.Console.Warn("do not apply a plan for " + t.URL() + " that was saved before now, since it could not be made stale: " + err.Error())
 	}
 	return hold, nil
 }

@@ -3,10 +3,10 @@ package history
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"log/slog"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -17,7 +17,6 @@ import (
 	"github.com/statelock/statelock/internal/ops/history"
 	"github.com/statelock/statelock/internal/ops/scope"
 	"github.com/statelock/statelock/internal/protocol"
-	"github.com/statelock/statelock/lock"
 )
 
 const defaultLimit = 20
@@ -104,10 +103,12 @@ func run(ctx context.Context, o *options) error {
 	return runTimeline(ctx, o)
 }
 
-// eachTarget opens the bucket of the command's target, or of each of the tree's, and calls do,
-// for several at once. A tree is worked on as far as it can be: what was left out is printed,
-// and incomplete is then the command's error.
-func (o *options) eachTarget(ctx context.Context, do func(t *target.Target, b *engine.Backend, scanned func(n int)) error) (incomplete, err error) {
+// eachTarget opens the bucket of the command's target, or of each of the tree's, and calls do, for several
+// at once. It returns the results of the calls that succeeded. A tree is worked on as far as it can be: what
+// was left out is printed, and incomplete is then the command's error.
+func eachTarget[Result any](ctx context.Context, o *options,
+	do func(t *target.Target, b *engine.Backend, scanned func(n int)) (Result, error),
+) (results []Result, incomplete, err error) {
 	var (
 		one  *target.Target
 		tree *target.Tree
@@ -118,10 +119,11 @@ func (o *options) eachTarget(ctx context.Context, do func(t *target.Target, b *e
 		one, err = o.Resolve(ctx, o.args)
 	}
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	progress := o.Console.Progress("Versions scanned", 0)
 	defer progress.Done()
+	var mu sync.Mutex
 	visit := func(_ int, t *target.Target) error {
 		// Whatever the backend says, only the bucket has versions.
 		b, err := t.OpenIn(ctx, protocol.ModeS3, o.Console.Logger(slog.LevelInfo))
@@ -129,25 +131,35 @@ func (o *options) eachTarget(ctx context.Context, do func(t *target.Target, b *e
 			return err
 		}
 		defer b.Close() // This only frees idle connections, so the bucket stays usable.
-		return do(t, b, progress.Add)
+		result, err := do(t, b, progress.Add)
+		if err == nil {
+			mu.Lock()
+			defer mu.Unlock()
+			results = append(results, result)
+		}
+		return err
 	}
 	if one != nil {
-		return nil, visit(0, one)
+		err = visit(0, one)
+		return results, nil, err
 	}
 	outcomes := o.EachTarget(ctx, tree, visit)
 	progress.Done()
-	return o.TreeError(ctx, tree, outcomes), context.Cause(ctx)
+	return results, o.TreeError(ctx, tree, outcomes), context.Cause(ctx)
 }
 
-// inScope calls list on the target's states. A policy may allow only some top folders to be
-// listed, so after a denial it tries those that a tree's keys are in.
-func inScope(t *target.Target, list func(history.Scope) error) error {
-	all := t.Scope()
-	err := list(history.Scope{Prefixes: all.Prefixes, Contains: all.Contains, Only: all.Only})
-	if errors.Is(err, lock.ErrAccessDenied) && len(t.Declarations) > 0 && slices.Contains(all.Prefixes, "") {
-		if folders := scope.TopFolders(t.Declarations); !slices.Contains(folders, "") {
-			return list(history.Scope{Prefixes: folders, Contains: all.Contains})
-		}
+func scopeOf(s scope.Scope) history.Scope {
+	return history.Scope{Prefixes: s.Prefixes, Contains: s.Contains, Only: s.Only}
+}
+
+// explainEmptyScope looks for a typo in a target that gave no result. A tree's keys come from its files, so it skips those.
+func (o *options) explainEmptyScope(ctx context.Context, t *target.Target, b *engine.Backend) error {
+	if o.tree.Given() {
+		return nil
+	}
+	err := t.CheckScope(ctx, b, nil)
+	if err == nil {
+		o.WarnIfEmpty(ctx, t, b)
 	}
 	return err
 }

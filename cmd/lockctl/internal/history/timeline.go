@@ -6,13 +6,13 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/statelock/statelock/cmd/lockctl/internal/cli"
 	"github.com/statelock/statelock/cmd/lockctl/internal/target"
 	"github.com/statelock/statelock/internal/engine"
 	"github.com/statelock/statelock/internal/ops/history"
+	"github.com/statelock/statelock/internal/ops/scope"
 	"github.com/statelock/statelock/internal/protocol"
 	"github.com/statelock/statelock/internal/store/s3store"
 	"github.com/statelock/statelock/internal/tf/scan"
@@ -34,19 +34,15 @@ func runTimeline(ctx context.Context, o *options) error {
 	if o.since > 0 {
 		query.Since = time.Now().Add(-o.since)
 	}
-	var (
-		mu  sync.Mutex
-		all = timeline{rows: []row{}}
-	)
-	incomplete, err := o.eachTarget(ctx, func(t *target.Target, b *engine.Backend, scanned func(n int)) error {
-		part, err := o.readTimeline(ctx, t, b, query, scanned)
-		mu.Lock()
-		defer mu.Unlock()
-		all.add(part, o.limit)
-		return err
+	parts, incomplete, err := eachTarget(ctx, o, func(t *target.Target, b *engine.Backend, scanned func(n int)) (timeline, error) {
+		return o.readTimeline(ctx, t, b, query, scanned)
 	})
 	if err != nil {
 		return err
+	}
+	all := timeline{rows: []row{}}
+	for _, part := range parts {
+		all.add(part, o.limit)
 	}
 	return cmp.Or(all.print(o.Env, incomplete == nil), incomplete)
 }
@@ -54,13 +50,13 @@ func runTimeline(ctx context.Context, o *options) error {
 func (o *options) readTimeline(ctx context.Context, t *target.Target, b *engine.Backend, query history.Query, scanned func(n int)) (part timeline, err error) {
 	versioning := make(chan s3store.Versioning, 1)
 	go func() {
-		status, _ := b.Bucket().Versioning(ctx) // Without it, the versions themselves give a sign.
+		status, _ := b.Bucket().Versioning(ctx) // If this fails, gapsOf goes by the versions themselves.
 		versioning <- status
 	}()
 	var log history.Log
 	if t.Key == "" {
-		err = inScope(t, func(in history.Scope) (err error) {
-			log, err = history.ReadAll(ctx, b.Bucket(), in, query, scanned)
+		err = t.ListScope(func(in scope.Scope) (err error) {
+			log, err = history.ReadAll(ctx, b.Bucket(), scopeOf(in), query, scanned)
 			return err
 		})
 	} else if err = t.CheckKey(ctx, b); err == nil {

@@ -2,7 +2,6 @@ package recovercmd
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -24,8 +23,8 @@ type source struct {
 	baseVersion string
 }
 
-// A stored is the state that runs are merged into.
-type stored struct {
+// A storedState is the state that runs are merged into.
+type storedState struct {
 	data []byte
 	// session is nil in a dry run.
 	session *state.Session
@@ -35,9 +34,7 @@ type stored struct {
 
 // recoverAll merges the file or, if that is nil, the copies that wait.
 func (j *job) recoverAll(ctx context.Context, file []byte) error {
-	if err := j.target.CheckLockIsKnown(); err != nil && j.dryRun {
-		j.Console.Warn(err.Error())
-	} else if err != nil {
+	if err := j.CheckLockIsKnown(j.dryRun); err != nil {
 		return err
 	}
 	if file == nil {
@@ -46,18 +43,17 @@ func (j *job) recoverAll(ctx context.Context, file []byte) error {
 		}
 	}
 	if j.dryRun {
-		data, err := j.backend.States().ReadUnchecked(ctx, j.target.Key)
+		data, err := j.Backend.States().ReadUnchecked(ctx, j.Target.Key)
 		if err == nil {
-			err = j.mergeAll(ctx, file, &stored{data: data})
+			err = j.mergeAll(ctx, file, &storedState{data: data})
 		}
 		if err == nil {
 			j.Console.Say("dry run: nothing was written")
 		}
 		return err
 	}
-
-	return j.locked(ctx, func(hold *protocol.Hold) error {
-		into, err := read(ctx, j.backend.States().Session(j.target.Key, hold))
+	return j.Locked(ctx, j.request, func(hold *protocol.Hold) error {
+		into, err := read(ctx, j.Backend.States().Session(j.Target.Key, hold))
 		if err != nil {
 			return err
 		}
@@ -65,22 +61,9 @@ func (j *job) recoverAll(ctx context.Context, file []byte) error {
 	})
 }
 
-func (j *job) locked(ctx context.Context, do func(*protocol.Hold) error) error {
-	hold, err := j.AcquireAndMend(ctx, j.target, j.backend, j.request)
-	if err != nil {
-		return err
-	}
-	err = do(hold)
-	unlockErr := cli.WithOwnFlags(hold.Unlock(ctx), j.target)
-	if err != nil && unlockErr != nil && !errors.Is(err, lock.ErrLost) {
-		j.Console.Say(unlockErr.Error())
-	}
-	return cmp.Or(err, unlockErr)
-}
-
 // read accepts a stale digest, because the run may have failed between writing the state and its digest.
-func read(ctx context.Context, session *state.Session) (s *stored, err error) {
-	s = &stored{session: session}
+func read(ctx context.Context, session *state.Session) (s *storedState, err error) {
+	s = &storedState{session: session}
 	if s.data, err = session.Read(ctx); errors.Is(err, state.ErrDigestMismatch) {
 		s.staleDigest = true
 		s.data, err = session.ReadUnchecked(ctx)
@@ -89,7 +72,7 @@ func read(ctx context.Context, session *state.Session) (s *stored, err error) {
 }
 
 // mergeAll takes the copies oldest first, and stops at one that leaves something to settle.
-func (j *job) mergeAll(ctx context.Context, file []byte, into *stored) error {
+func (j *job) mergeAll(ctx context.Context, file []byte, into *storedState) error {
 	if file != nil {
 		from, err := j.sourceOfFile(ctx, file)
 		if err != nil {
@@ -107,7 +90,7 @@ func (j *job) mergeAll(ctx context.Context, file []byte, into *stored) error {
 		return err
 	}
 	for i, c := range copies {
-		run, err := c.Load(ctx, j.backend)
+		run, err := c.Load(ctx, j.Backend)
 		if err != nil {
 			return j.advise(fmt.Errorf("%s: %w", j.url(c), err), source{waiting: &c})
 		}
@@ -115,7 +98,7 @@ func (j *job) mergeAll(ctx context.Context, file []byte, into *stored) error {
 			return err
 		}
 		if j.result.Unfinished {
-			j.sayMoreWait(len(copies) - i - 1)
+			j.reportLaterCopies(len(copies) - i - 1)
 			break
 		}
 	}
@@ -131,13 +114,13 @@ func mayFollow(file, stored []byte) bool {
 
 // sourceOfFile finds a file's base: in a copy of the same file, or else among the state's versions.
 func (j *job) sourceOfFile(ctx context.Context, file []byte) (source, error) {
-	copies, _ := recovery.Waiting(ctx, j.backend, j.target.Key) // A file needs no access to copies.
+	copies, _ := recovery.Waiting(ctx, j.Backend, j.Target.Key) // A file needs no access to copies.
 	for _, c := range copies {
-		if run, err := c.Load(ctx, j.backend); err == nil && bytes.Equal(run.Errored, file) {
+		if run, err := c.Load(ctx, j.Backend); err == nil && bytes.Equal(run.Errored, file) {
 			return source{run: run, waiting: &c, file: j.file}, nil
 		}
 	}
-	base, version, err := recovery.FindBase(ctx, j.backend.Bucket(), j.target.Key, file)
+	base, version, err := recovery.FindBase(ctx, j.Backend.Bucket(), j.Target.Key, file)
 	switch {
 	case errors.Is(err, lock.ErrAccessDenied) || errors.Is(err, s3store.ErrArchived) || errors.Is(err, s3store.ErrNoVersion):
 		j.Console.Warn("the state's earlier versions cannot be read: " + err.Error())
@@ -148,7 +131,7 @@ func (j *job) sourceOfFile(ctx context.Context, file []byte) (source, error) {
 }
 
 // merge writes the state before it deletes the copy. After a crash in between, merging again changes nothing.
-func (j *job) merge(ctx context.Context, from source, into *stored) error {
+func (j *job) merge(ctx context.Context, from source, into *storedState) error {
 	merge, err := from.run.Merge(into.data, j.depose)
 	if err != nil {
 		return j.advise(err, from)
@@ -168,12 +151,7 @@ func (j *job) merge(ctx context.Context, from source, into *stored) error {
 		}
 		err := j.write(ctx, into, content, &r)
 		if err == nil && finished {
-			if err = from.waiting.Delete(ctx, j.backend); err != nil {
-				err = cli.AdvisedError{
-					Err:    fmt.Errorf("the state has all of the copy, but the copy could not be deleted: %w", err),
-					Advice: "To finish: " + j.target.Command("recover"),
-				}
-			}
+			err = j.deleteMerged(ctx, *from.waiting)
 			r.CopyDeleted = err == nil
 		}
 		if err != nil {
@@ -189,6 +167,16 @@ func (j *job) merge(ctx context.Context, from source, into *stored) error {
 	return nil
 }
 
+func (j *job) deleteMerged(ctx context.Context, c recovery.Copy) error {
+	if err := c.Delete(ctx, j.Backend); err != nil {
+		return cli.AdvisedError{
+			Err:    fmt.Errorf("the state has all of the copy, but the copy could not be deleted: %w", err),
+			Advice: "To finish: " + j.Target.Command("recover"),
+		}
+	}
+	return nil
+}
+
 func question(merge recovery.Merge) string {
 	if merge.Content == nil && merge.Settled() {
 		return "The state needs nothing from this run. Finish its recovery?"
@@ -197,27 +185,28 @@ func question(merge recovery.Merge) string {
 }
 
 // write stores content, unless it is nil.
-func (j *job) write(ctx context.Context, into *stored, content []byte, r *runResult) error {
+func (j *job) write(ctx context.Context, into *storedState, content []byte, r *runResult) error {
 	if content == nil {
 		return nil
 	}
 	if err := into.session.Inherit(ctx, ""); err != nil {
 		return err
 	}
-	replaced := j.backend.Bucket().KeptVersion(ctx, j.target.Key)
+	replaced := j.Backend.Bucket().KeptVersion(ctx, j.Target.Key)
 	if err := into.session.Write(ctx, content); err != nil {
 		return err
 	}
 	r.Stored, r.Replaced = true, replaced
-	j.Console.Say(fmt.Sprintf("stored %s with serial %d; run terraform plan to compare it with what exists", j.target.URL(), r.Serial))
-	if t := j.target; t.Mode == protocol.ModeS3 && t.Config.DynamoDBTable != "" {
+	j.Console.Say(fmt.Sprintf("stored %s with serial %d; run terraform plan to compare it with what exists", j.Target.URL(), r.Serial))
+	if t := j.Target; t.Mode == protocol.ModeS3 && t.Config.DynamoDBTable != "" {
 		j.Console.Warn("table " + t.Config.DynamoDBTable + " was left out; if it has a digest, Terraform refuses the state until you run: " +
 			t.StateCommand("migrate repair"))
 	}
 	if replaced == "" {
 		return nil
 	}
-	if r.Undo = j.target.Command("restore", "--version", replaced); j.JSON {
+	r.Undo = j.Target.Command("restore", "--version", replaced)
+	if j.JSON {
 		return nil
 	}
 	return j.Console.Print("To undo: " + r.Undo + "\n")
@@ -228,13 +217,13 @@ func (j *job) advise(err error, from source) error {
 	var advice string
 	switch {
 	case errors.Is(err, recovery.ErrStateGone):
-		advice = "Restore the state first. To see its versions: " + j.target.Command("history")
+		advice = "Restore the state first. To see its versions: " + j.Target.Command("history")
 	case errors.Is(err, recovery.ErrUnreadable):
-		advice = "To delete the copy: " + j.target.Command("recover", "--discard")
+		advice = "To delete the copy: " + j.Target.Command("recover", "--discard")
 	case !errors.Is(err, recovery.ErrEncrypted) && !errors.Is(err, recovery.ErrOtherLineage) && !errors.Is(err, state.ErrNotState):
 		return err
 	case from.waiting != nil:
-		advice = "To take the copy out of the bucket and work on it by hand: " + j.target.Command("recover", "--output", "errored.tfstate", "--discard")
+		advice = "To take the copy out of the bucket and work on it by hand: " + j.Target.Command("recover", "--output", "errored.tfstate", "--discard")
 	case errors.Is(err, recovery.ErrEncrypted):
 		advice = "If nobody has applied since the failed run, store the file with tofu state push."
 	default:

@@ -21,8 +21,6 @@ type result struct {
 	Unfinished bool `json:"unfinished"`
 }
 
-func (r result) printJSON(c *console.Console) error { return console.JSON(c, r) }
-
 // A runResult is what became of one failed run's state.
 type runResult struct {
 	Copy string    `json:"copy,omitempty"`
@@ -31,29 +29,21 @@ type runResult struct {
 	Who  string    `json:"who,omitempty"`
 	Info string    `json:"info,omitempty"`
 	// The fields down to Serial are absent if nothing was merged.
-	BaseKnown   *bool      `json:"base_known,omitempty"`
-	BaseVersion string     `json:"base_version,omitempty"`
-	Encrypted   bool       `json:"encrypted,omitempty"`
-	Instances   []instance `json:"instances,omitzero"`
-	Outputs     []string   `json:"outputs,omitzero"`
-	Serial      uint64     `json:"serial,omitempty"`
-	Stored      bool       `json:"stored"`
+	BaseKnown   *bool              `json:"base_known,omitempty"`
+	BaseVersion string             `json:"base_version,omitempty"`
+	Encrypted   bool               `json:"encrypted,omitempty"`
+	Instances   []recovery.Finding `json:"instances,omitzero"`
+	Outputs     []string           `json:"outputs,omitzero"`
+	Serial      uint64             `json:"serial,omitempty"`
+	Stored      bool               `json:"stored"`
 	// Replaced is the version that was current, if the bucket keeps it.
 	Replaced    string `json:"replaced,omitempty"`
 	Undo        string `json:"undo,omitempty"`
 	Output      string `json:"output,omitempty"`
 	CopyDeleted bool   `json:"copy_deleted"`
 
+	// changes is set if the merge changes the state.
 	changes bool
-}
-
-type instance struct {
-	Action        recovery.Action `json:"action"`
-	Address       string          `json:"address"`
-	StoredAddress string          `json:"stored_address,omitempty"`
-	ID            string          `json:"id,omitempty"`
-	StoredID      string          `json:"stored_id,omitempty"`
-	Reason        string          `json:"reason,omitempty"`
 }
 
 func resultOf(from source) runResult {
@@ -66,20 +56,17 @@ func resultOf(from source) runResult {
 
 func (r runResult) with(merge recovery.Merge) runResult {
 	r.BaseKnown, r.Encrypted, r.Serial, r.changes = &merge.BaseKnown, merge.Encrypted, merge.Serial, merge.Content != nil
-	r.Instances, r.Outputs = make([]instance, len(merge.Findings)), append([]string{}, merge.Outputs...)
-	for i, f := range merge.Findings {
-		r.Instances[i] = instance(f)
-	}
+	r.Instances, r.Outputs = append([]recovery.Finding{}, merge.Findings...), append([]string{}, merge.Outputs...)
 	return r
 }
 
 func (r runResult) has(action recovery.Action) bool {
-	return slices.ContainsFunc(r.Instances, func(i instance) bool { return i.Action == action })
+	return slices.ContainsFunc(r.Instances, func(f recovery.Finding) bool { return f.Action == action })
 }
 
 // show prints what the user decides on: above the question if there is one, and otherwise as the result.
 func (j *job) show(r runResult) error {
-	switch report := r.text(j.Console, j.target.URL()); {
+	switch report := r.text(j.Console, j.Target.URL()); {
 	case !j.yes && !j.dryRun:
 		j.Console.Aside(report + "\n")
 	case !j.JSON:
@@ -110,7 +97,7 @@ func (r runResult) text(c *console.Console, stateURL string) string {
 	var out strings.Builder
 	out.WriteString(c.Table(rows))
 	for _, i := range r.Instances {
-		fmt.Fprintf(&out, "  %-9s  %s\n", i.Action, text.Escape(i.Address+i.detail()))
+		fmt.Fprintf(&out, "  %-9s  %s\n", i.Action, text.Escape(i.Address+detailOf(i)))
 	}
 	for _, name := range r.Outputs {
 		fmt.Fprintf(&out, "  %-9s  %s\n", "output", text.Escape(name))
@@ -118,7 +105,7 @@ func (r runResult) text(c *console.Console, stateURL string) string {
 	return out.String()
 }
 
-func (i instance) detail() string {
+func detailOf(i recovery.Finding) string {
 	var parts []string
 	part := func(label, value string) {
 		if value != "" {
@@ -141,7 +128,7 @@ func (i instance) detail() string {
 // sayWhatIsNext names the commands that settle what a merge leaves.
 func (j *job) sayWhatIsNext(r runResult, from source) {
 	next := func(sentence string, flags ...string) {
-		j.Console.Aside(text.Escape(sentence+j.target.Command("recover", flags...)) + "\n")
+		j.Console.Aside(text.Escape(sentence+j.Target.Command("recover", flags...)) + "\n")
 	}
 	if r.CopyDeleted {
 		j.Console.Say("recovered, and deleted the copy")

@@ -2,21 +2,18 @@
 package recovercmd
 
 import (
+	"cmp"
 	"context"
 	"fmt"
-	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/statelock/statelock/cmd/lockctl/internal/cli"
+	"github.com/statelock/statelock/cmd/lockctl/internal/console"
 	"github.com/statelock/statelock/cmd/lockctl/internal/target"
-	"github.com/statelock/statelock/internal/engine"
 	"github.com/statelock/statelock/internal/ops/recovery"
 	"github.com/statelock/statelock/lock"
 )
-
-// lease frees the lock of a recover that was killed at its question.
-const lease = time.Minute
 
 type options struct {
 	*cli.Env
@@ -30,7 +27,7 @@ type options struct {
 func NewCommand(env *cli.Env) *cobra.Command { return newCommand(env, run) }
 
 func newCommand(env *cli.Env, run func(context.Context, *options) error) *cobra.Command {
-	o := &options{Env: env, request: lock.Request{Operation: "lockctl recover", Lease: lease}}
+	o := &options{Env: env, request: lock.Request{Operation: "lockctl recover"}}
 	cmd := cli.WithTarget(&cobra.Command{
 		Use:   "recover [TARGET]",
 		Short: "Merge back what an apply did and could not save",
@@ -79,9 +76,8 @@ func (o *options) check(cmd *cobra.Command) error {
 // A job is one recover, once its target is open.
 type job struct {
 	*options
-	target  *target.Target
-	backend *engine.Backend
-	result  result
+	cli.Rewrite
+	result result
 }
 
 func run(ctx context.Context, o *options) error {
@@ -92,26 +88,20 @@ func run(ctx context.Context, o *options) error {
 			return err
 		}
 	}
-	t, err := o.Resolve(ctx, o.args)
+	r, err := o.OpenRewrite(ctx, o.args)
 	if err != nil {
 		return err
 	}
-	s, err := o.OpenState(ctx, t)
-	if err != nil {
-		return err
-	}
-	defer s.Close()
-	j := &job{o, t, s, result{Bucket: t.Config.Bucket, Key: t.Key, Runs: []runResult{}}}
+	defer r.Backend.Close()
+	j := &job{o, r, result{Bucket: r.Target.Config.Bucket, Key: r.Target.Key, Runs: []runResult{}}}
 	if o.discard || o.output != "" {
-		err = j.setAside(ctx)
+		err = j.outputOrDiscard(ctx)
 	} else {
 		err = j.recoverAll(ctx, file)
 	}
 	// After a failure, what was already written is still reported.
 	if o.JSON && (err == nil || len(j.result.Runs) > 0) {
-		if printErr := j.result.printJSON(o.Console); err == nil {
-			err = printErr
-		}
+		err = cmp.Or(err, console.JSON(o.Console, j.result))
 	}
 	if err == nil && j.result.Unfinished {
 		return cli.ExitError{Code: cli.ExitHazard}
@@ -121,18 +111,18 @@ func run(ctx context.Context, o *options) error {
 
 // waiting returns the state's copies, and says so if there are none.
 func (j *job) waiting(ctx context.Context) ([]recovery.Copy, error) {
-	copies, err := recovery.Waiting(ctx, j.backend, j.target.Key)
+	copies, err := recovery.Waiting(ctx, j.Backend, j.Target.Key)
 	if err == nil && len(copies) == 0 {
-		j.Console.Say("nothing to recover: no copy of " + j.target.URL() + " is waiting")
-		j.Console.Aside("For an errored.tfstate on this machine: " + j.target.Command("recover", "--file", "errored.tfstate") + "\n")
+		j.Console.Say("nothing to recover: no copy of " + j.Target.URL() + " is waiting")
+		j.Console.Aside("For an errored.tfstate on this machine: " + j.Target.Command("recover", "--file", "errored.tfstate") + "\n")
 	}
 	return copies, err
 }
 
-func (j *job) url(c recovery.Copy) string { return "s3://" + j.target.Config.Bucket + "/" + c.Key }
+func (j *job) url(c recovery.Copy) string { return "s3://" + j.Target.Config.Bucket + "/" + c.Key }
 
-// sayMoreWait reports the copies that this command did not get to.
-func (j *job) sayMoreWait(count int) {
+// reportLaterCopies says how many copies this command did not get to.
+func (j *job) reportLaterCopies(count int) {
 	if count > 0 {
 		j.result.Unfinished = true
 		j.Console.Say(fmt.Sprintf("later copies that also wait: %d", count))

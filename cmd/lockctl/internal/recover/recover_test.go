@@ -62,7 +62,7 @@ Result:  serial 9
 
 func TestTheNamesInJSON(t *testing.T) {
 	screen := consoletest.New(console.Streams{})
-	testbed.Must(t, result{"b", "k", []runResult{example()}, true}.printJSON(screen.Console))
+	testbed.Must(t, console.JSON(screen.Console, result{"b", "k", []runResult{example()}, true}))
 	testbed.Equal(t, "the JSON", strings.Join(strings.Fields(screen.Stdout.String()), ""),
 		`{"bucket":"b","key":"k","runs":[{"copy":"k.errored.zip","time":"2026-01-02T03:04:05Z","who":"ci@runner\u001b[2J","base_known":true,`+
 			`"instances":[{"action":"move","address":"a.new","stored_address":"a.old"},`+

@@ -22,10 +22,8 @@ type result struct {
 	// CurrentSerial is absent if there was no state.
 	CurrentSerial *uint64 `json:"current_serial,omitempty"`
 	NewSerial     uint64  `json:"new_serial"`
-	// The addresses are absent if the resources cannot be compared.
-	Added   []string `json:"added,omitzero"`
-	Removed []string `json:"removed,omitzero"`
-	Changed []string `json:"changed,omitzero"`
+	// Changes is absent if the resources cannot be compared.
+	*history.Changes
 	// Replaced is the version that was current, if the bucket keeps it.
 	Replaced string `json:"replaced,omitempty"`
 	Restored bool   `json:"restored"`
@@ -35,13 +33,10 @@ type result struct {
 func resultOf(t *target.Target, plan history.Restoration) result {
 	r := result{
 		Bucket: t.Config.Bucket, Key: t.Key, Version: plan.Wanted.ID, Time: plan.Wanted.Modified.UTC().Truncate(time.Second),
-		VersionSerial: plan.Wanted.Serial, NewSerial: plan.Serial,
+		VersionSerial: plan.Wanted.Serial, NewSerial: plan.Serial, Changes: plan.Changes,
 	}
 	if plan.Current != nil {
 		r.CurrentSerial = &plan.Current.Serial
-	}
-	if c := plan.Changes; c != nil {
-		r.Added, r.Removed, r.Changed = c.Added, c.Removed, c.Changed
 	}
 	return r
 }
@@ -59,7 +54,9 @@ func (r result) text(c *console.Console) string {
 	if r.CurrentSerial != nil {
 		now = fmt.Sprint("serial ", *r.CurrentSerial)
 	}
-	if r.Added != nil {
+	var addresses []string
+	if r.Changes != nil {
+		addresses = r.Lines("  ")
 		resources = fmt.Sprintf("%d come back, %d go, %d change", len(r.Added), len(r.Removed), len(r.Changed))
 	}
 	var out strings.Builder
@@ -70,7 +67,7 @@ func (r result) text(c *console.Console) string {
 		console.Cells("Stored as:", fmt.Sprint("serial ", r.NewSerial)),
 		console.Cells("Resources:", resources),
 	}))
-	for _, line := range (history.Changes{Added: r.Added, Removed: r.Removed, Changed: r.Changed}).Lines("  ") {
+	for _, line := range addresses {
 		out.WriteString(text.Escape(line) + "\n")
 	}
 	return out.String()

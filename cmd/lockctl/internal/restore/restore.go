@@ -2,17 +2,14 @@
 package restore
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/statelock/statelock/cmd/lockctl/internal/cli"
 	"github.com/statelock/statelock/cmd/lockctl/internal/target"
-	"github.com/statelock/statelock/internal/engine"
 	"github.com/statelock/statelock/internal/ops/history"
 	"github.com/statelock/statelock/internal/protocol"
 	"github.com/statelock/statelock/internal/state"
@@ -20,9 +17,6 @@ import (
 	"github.com/statelock/statelock/internal/text"
 	"github.com/statelock/statelock/lock"
 )
-
-// lease frees the lock of a restore that was killed at its question.
-const lease = time.Minute
 
 type options struct {
 	*cli.Env
@@ -36,7 +30,7 @@ type options struct {
 func NewCommand(env *cli.Env) *cobra.Command { return newCommand(env, run) }
 
 func newCommand(env *cli.Env, run func(context.Context, *options) error) *cobra.Command {
-	o := &options{Env: env, request: lock.Request{Operation: "lockctl restore", Lease: lease}}
+	o := &options{Env: env, request: lock.Request{Operation: "lockctl restore"}}
 	cmd := cli.WithTarget(&cobra.Command{
 		Use:   "restore [TARGET] --version VERSION",
 		Short: "Bring back an earlier version of a state",
@@ -50,7 +44,8 @@ backend has a dynamodb_table, and --mode s3 if it has none.`,
 		Example: `  lockctl restore --version 3HL4kqtJlcpXroDTDmjVBH40Nrjfkd --dry-run
   lockctl restore s3://tfstate/app/terraform.tfstate --table locks --version 3HL4kqtJlcpXroDTDmjVBH40Nrjfkd`,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			if o.args, o.version = args, text.Trim(o.version); o.version == "" {
+			o.args, o.version = args, text.Trim(o.version)
+			if o.version == "" {
 				return target.Usage("restore needs --version; lockctl history lists the versions")
 			}
 			return run(cmd.Context(), o)
@@ -68,55 +63,38 @@ backend has a dynamodb_table, and --mode s3 if it has none.`,
 // A job is one restore, once its version has been read.
 type job struct {
 	*options
-	target  *target.Target
-	backend *engine.Backend
-	wanted  history.Snapshot
+	cli.Rewrite
+	wanted history.Snapshot
 }
 
 func run(ctx context.Context, o *options) error {
-	t, err := o.Resolve(ctx, o.args)
+	r, err := o.OpenRewrite(ctx, o.args)
 	if err != nil {
 		return err
 	}
-	s, err := o.OpenState(ctx, t)
-	if err != nil {
-		return err
-	}
-	defer s.Close()
-	if err := t.CheckLockIsKnown(); err != nil && o.dryRun {
-		o.Console.Warn(err.Error())
-	} else if err != nil {
+	defer r.Backend.Close()
+	if err := r.CheckLockIsKnown(o.dryRun); err != nil {
 		return err
 	}
 	// A version never changes, so a wrong one is refused before anyone is kept waiting.
-	wanted, err := history.Fetch(ctx, s.Bucket(), t.Key, o.version)
+	wanted, err := history.Fetch(ctx, r.Backend.Bucket(), r.Target.Key, o.version)
 	if errors.Is(err, s3store.ErrNoVersion) || errors.Is(err, s3store.ErrNoVersions) || errors.Is(err, state.ErrNotState) {
 		return cli.AdvisedError{
-			Err:    fmt.Errorf("version %s of %s cannot be restored: %w", o.version, t.URL(), err),
-			Advice: "To see its versions: " + t.Command("history"),
+			Err:    fmt.Errorf("version %s of %s cannot be restored: %w", o.version, r.Target.URL(), err),
+			Advice: "To see its versions: " + r.Target.Command("history"),
 		}
 	} else if err != nil {
 		return err
 	}
-	j := job{o, t, s, wanted}
+	j := job{o, r, wanted}
 	if o.dryRun {
 		return j.preview(ctx)
 	}
-
-	hold, err := o.AcquireAndMend(ctx, t, s, o.request)
-	if err != nil {
-		return err
-	}
-	err = j.restore(ctx, s.States().Session(t.Key, hold))
-	unlockErr := cli.WithOwnFlags(hold.Unlock(ctx), t)
-	if err != nil && unlockErr != nil && !errors.Is(err, lock.ErrLost) {
-		o.Console.Say(unlockErr.Error())
-	}
-	return cmp.Or(err, unlockErr)
+	return r.Locked(ctx, o.request, func(hold *protocol.Hold) error { return j.restore(ctx, hold) })
 }
 
 func (j job) preview(ctx context.Context) error {
-	current, err := j.backend.States().ReadUnchecked(ctx, j.target.Key)
+	current, err := j.Backend.States().ReadUnchecked(ctx, j.Target.Key)
 	if err != nil {
 		return err
 	}
@@ -128,7 +106,8 @@ func (j job) preview(ctx context.Context) error {
 	return result.print(j.Env)
 }
 
-func (j job) restore(ctx context.Context, session *state.Session) error {
+func (j job) restore(ctx context.Context, hold *protocol.Hold) error {
+	session := j.Backend.States().Session(j.Target.Key, hold)
 	// A digest that does not match is one of the things that a restore mends.
 	current, err := session.ReadUnchecked(ctx)
 	if err != nil {
@@ -153,9 +132,9 @@ func (j job) restore(ctx context.Context, session *state.Session) error {
 		if plan.CheckUndo() != nil {
 			flags = append(flags, "--force")
 		}
-		result.Undo = j.target.Command("restore", flags...)
+		result.Undo = j.Target.Command("restore", flags...)
 	}
-	j.Console.Say("restored " + j.target.URL() + "; run terraform plan to compare it with what exists")
+	j.Console.Say("restored " + j.Target.URL() + "; run terraform plan to compare it with what exists")
 	if !j.yes && !j.JSON {
 		return j.Console.Print(result.undoLine()) // The rest stands above the question.
 	}
@@ -164,7 +143,7 @@ func (j job) restore(ctx context.Context, session *state.Session) error {
 
 // plan compares the wanted version with the current bytes, and refuses or warns of what is dangerous.
 func (j job) plan(ctx context.Context, current []byte) (history.Restoration, result, error) {
-	plan, err := history.PlanRestore(ctx, j.backend.Bucket(), j.wanted, current)
+	plan, err := history.PlanRestore(ctx, j.Backend.Bucket(), j.wanted, current)
 	if err != nil {
 		return plan, result{}, err
 	}
@@ -177,14 +156,14 @@ func (j job) plan(ctx context.Context, current []byte) (history.Restoration, res
 		}
 		return plan, result{}, cli.AdvisedError{Err: fmt.Errorf("version %s was not restored: %w", j.version, err), Advice: advice}
 	}
-	out := resultOf(j.target, plan)
+	out := resultOf(j.Target, plan)
 	switch {
 	case plan.Damaged:
 		j.Console.Warn("what is at this key now is not a state, so restore cannot bring it back")
 	case plan.Current == nil:
 		j.Console.Say("there is no state at this key now, so there will be none to go back to")
 	default:
-		if out.Replaced = j.backend.Bucket().KeptVersion(ctx, j.target.Key); out.Replaced == "" {
+		if out.Replaced = j.Backend.Bucket().KeptVersion(ctx, j.Target.Key); out.Replaced == "" {
 			j.Console.Warn("the current state was written without versioning and may be lost for good; save it first with terraform state pull")
 		}
 	}
@@ -203,7 +182,7 @@ func (j job) warn(plan history.Restoration) {
 	if plan.Changes == nil {
 		j.Console.Warn("the resources cannot be compared, since one of the states is encrypted or in an unknown format")
 	}
-	if t := j.target; t.Mode == protocol.ModeS3 && t.Config.DynamoDBTable != "" {
+	if t := j.Target; t.Mode == protocol.ModeS3 && t.Config.DynamoDBTable != "" {
 		j.Console.Warn("table " + t.Config.DynamoDBTable + " is left out, so its lock is not taken; if it has a digest, " +
 			"Terraform refuses the restored state until you run: " + t.StateCommand("migrate repair"))
 	}

@@ -11,6 +11,7 @@ import (
 	"github.com/statelock/statelock/cmd/lockctl/internal/cli"
 	"github.com/statelock/statelock/cmd/lockctl/internal/console"
 	"github.com/statelock/statelock/cmd/lockctl/internal/console/consoletest"
+	"github.com/statelock/statelock/internal/ops/history"
 	"github.com/statelock/statelock/internal/testbed"
 )
 
@@ -40,7 +41,7 @@ func TestFlags(t *testing.T) {
 func TestTheResultShowsTheAddressesAndTheWayBack(t *testing.T) {
 	r := result{
 		Bucket: "b", Key: "k", Version: "v1", Time: time.Date(2026, 1, 2, 3, 4, 5, 0, time.UTC), VersionSerial: 1, CurrentSerial: new(uint64(4)), NewSerial: 5,
-		Added: []string{"t.a"}, Removed: []string{"t.\x1b"}, Changed: []string{}, Undo: "lockctl restore --version v4",
+		Changes: &history.Changes{Added: []string{"t.a"}, Removed: []string{"t.\x1b"}, Changed: []string{}}, Undo: "lockctl restore --version v4",
 	}
 	screen := consoletest.New(console.Streams{})
 	testbed.Must(t, r.print(&cli.Env{Console: screen.Console}))

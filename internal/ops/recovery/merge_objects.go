@@ -6,6 +6,7 @@ import (
 )
 
 // A merger works out which objects the merged state has. It starts from the stored ones.
+// Throughout, b, f and s are objects of the base, of the failed run's state and of the stored state.
 type merger struct {
 	base                    Base
 	baseDoc, failed, stored *document

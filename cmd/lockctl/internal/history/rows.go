@@ -34,11 +34,9 @@ type row struct {
 	Versions   []version `json:"versions"`
 	Destroy    bool      `json:"destroy,omitempty"`
 	Emptied    bool      `json:"emptied,omitempty"`
-	// The addresses are there with --changes, if the row has versions and ChangesUnknown is empty.
-	Added          []string `json:"added,omitzero"`
-	Removed        []string `json:"removed,omitzero"`
-	Changed        []string `json:"changed,omitzero"`
-	ChangesUnknown string   `json:"changes_unknown,omitempty"`
+	// Changes is set with --changes, if the row has versions and ChangesUnknown is empty.
+	*history.Changes
+	ChangesUnknown string `json:"changes_unknown,omitempty"`
 
 	// started is Started before it was rounded, and orders the rows.
 	started time.Time
@@ -55,16 +53,14 @@ type version struct {
 
 func rowOf(bucket string, r history.Row) row {
 	out := row{
-		Bucket: bucket, Key: r.Key, Destroy: r.Destroy(), Emptied: r.Emptied, started: r.Started,
+		Bucket: bucket, Key: r.Key, Destroy: r.Destroy(), Emptied: r.Emptied, Changes: r.Changes, started: r.Started,
 		ID: r.Holder.ID, Who: r.Holder.Who, Operation: r.Holder.Operation, Info: r.Holder.Info,
 		Started: inSeconds(r.Started), Ended: inSeconds(r.Ended), Outcome: r.Outcome, Versions: []version{},
 	}
 	if r.Note != nil {
 		out.Reason, out.BrokenBy, out.BrokenInfo = r.Note.Reason, r.Note.Who, r.Note.Info
 	}
-	if c := r.Changes; c != nil {
-		out.Added, out.Removed, out.Changed = c.Added, c.Removed, c.Changed
-	} else if r.Unknown != nil {
+	if r.Unknown != nil {
 		out.ChangesUnknown = r.Unknown.Error()
 	}
 	switch unlocked := r.Outcome == history.NoLockfile; {
@@ -94,7 +90,7 @@ func rowOf(bucket string, r history.Row) row {
 
 func inSeconds(t time.Time) time.Time { return t.UTC().Truncate(time.Second) }
 
-// printRows gives each row its state if there may be many.
+// printRows adds a column for the state if the rows may be of many states.
 func printRows(env *cli.Env, rows []row, many bool) error {
 	if env.JSON {
 		return console.JSON(env.Console, rows)
@@ -138,7 +134,8 @@ func (r row) cells() []console.Cell {
 	}
 	operation := console.Cell{Text: cmp.Or(r.Operation, "-")}
 	if r.Destroy {
-		if operation.Tone = console.Bad; !strings.Contains(r.Operation, " destroy") {
+		operation.Tone = console.Bad
+		if !strings.Contains(r.Operation, " destroy") {
 			operation.Text += " (destroy)"
 		}
 	}
@@ -173,9 +170,9 @@ func (r row) details() []string {
 	}
 	if r.ChangesUnknown != "" {
 		lines = append(lines, "what changed is not known: "+r.ChangesUnknown)
-	} else if r.Added != nil {
+	} else if r.Changes != nil {
 		lines = append(lines, fmt.Sprintf("%d added, %d removed, %d changed", len(r.Added), len(r.Removed), len(r.Changed)))
-		lines = append(lines, history.Changes{Added: r.Added, Removed: r.Removed, Changed: r.Changed}.Lines("  ")...)
+		lines = append(lines, r.Lines("  ")...)
 	}
 	return slices.DeleteFunc(lines, func(line string) bool { return line == "" })
 }

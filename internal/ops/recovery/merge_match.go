@@ -10,8 +10,8 @@ const (
 // A trio is one real object as each of the three states has it, or nil where a state does not.
 type trio [3]*object
 
-// match gives every object its trio. The surer signs go first, because an ID need not be unique
-// and an object need not have one.
+// match gives every object its trio. It tries several ways to recognise an object, the surest
+// first, because an ID need not be unique and an object need not have one.
 func match(states [3]*document) {
 	for side, d := range states {
 		for _, o := range d.objects {
@@ -20,6 +20,7 @@ func match(states [3]*document) {
 		}
 	}
 	for _, signOf := range []func(*object) (sign, bool){
+		// It has the same place and the same ID.
 		func(o *object) (sign, bool) {
 			return sign{o.address, o.deposed, o.id, 0}, o.id != "" || o.resource.isData
 		},

@@ -26,16 +26,18 @@ const (
 )
 
 // A Finding is one line of a merge's report. It has none of an object's values except its ID.
+// Its JSON names are a promise to scripts.
 type Finding struct {
-	Action  Action
-	Address string
+	Action  Action `json:"action"`
+	Address string `json:"address"`
 	// StoredAddress is where the stored state has the object, if that is elsewhere.
-	StoredAddress string
+	StoredAddress string `json:"stored_address,omitempty"`
 	// ID is the failed run's, and StoredID that of the stored object that it meets. They are
 	// set for Replace, Remove, Depose, Duplicate and Undecided, where there are such objects.
-	ID, StoredID string
+	ID       string `json:"id,omitempty"`
+	StoredID string `json:"stored_id,omitempty"`
 	// Reason is set for Undecided, and for a Skip that needs attention.
-	Reason string
+	Reason string `json:"reason,omitempty"`
 }
 
 // Settled reports whether nothing is left for a person to do about the object.
@@ -46,7 +48,8 @@ func finding(action Action, failed, stored *object, reason string) Finding {
 	f := Finding{Action: action, Reason: reason}
 	withIDs := action != Add && action != Update && action != Move && action != Skip
 	if stored != nil {
-		if f.Address = stored.String(); withIDs {
+		f.Address = stored.String()
+		if withIDs {
 			f.StoredID = stored.shownID()
 		}
 	}
@@ -54,7 +57,8 @@ func finding(action Action, failed, stored *object, reason string) Finding {
 		if stored != nil && !samePlace(failed, stored) {
 			f.StoredAddress = f.Address
 		}
-		if f.Address = failed.String(); withIDs {
+		f.Address = failed.String()
+		if withIDs {
 			f.ID = failed.shownID()
 		}
 	}

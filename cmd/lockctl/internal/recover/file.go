@@ -50,14 +50,14 @@ func writePrivate(path string, data []byte) error {
 	return nil
 }
 
-// setAside does --output and then --discard, to the oldest copy.
-func (j *job) setAside(ctx context.Context) error {
+// outputOrDiscard does --output and then --discard, to the oldest copy.
+func (j *job) outputOrDiscard(ctx context.Context) error {
 	copies, err := j.waiting(ctx)
 	if err != nil || len(copies) == 0 {
 		return err
 	}
 	if j.discard && !j.dryRun {
-		if err := j.target.CheckLockIsKnown(); err != nil {
+		if err := j.Target.CheckLockIsKnown(); err != nil {
 			return err
 		}
 		// A job that is run again would otherwise delete the next copy unseen.
@@ -66,7 +66,7 @@ func (j *job) setAside(ctx context.Context) error {
 		}
 	}
 	oldest := copies[0]
-	run, err := oldest.Load(ctx, j.backend)
+	run, err := oldest.Load(ctx, j.Backend)
 	// A copy that cannot be read can still be discarded.
 	if err != nil && (j.output != "" || !errors.Is(err, recovery.ErrUnreadable)) {
 		return fmt.Errorf("%s: %w", j.url(oldest), err)
@@ -88,7 +88,7 @@ func (j *job) setAside(ctx context.Context) error {
 		} else if r.CopyDeleted, err = j.discardCopy(ctx, oldest); err != nil {
 			return err
 		}
-		j.sayMoreWait(len(copies) - 1)
+		j.reportLaterCopies(len(copies) - 1)
 	}
 	j.result.Runs = append(j.result.Runs, r)
 	return nil
@@ -98,12 +98,12 @@ func (j *job) discardCopy(ctx context.Context, c recovery.Copy) (deleted bool, e
 	if err := j.Console.Confirm(ctx, j.yes, "Objects that only this copy records will be in no state. Delete it?"); err != nil {
 		return false, err
 	}
-	err = j.locked(ctx, func(hold *protocol.Hold) error {
+	err = j.Locked(ctx, j.request, func(hold *protocol.Hold) error {
 		// The copy was all that kept the failed run's plan from being applied again.
-		if err := unfinished.RaiseSerial(ctx, j.backend, j.target.Key, hold, false); err != nil {
+		if err := unfinished.RaiseSerial(ctx, j.Backend, j.Target.Key, hold, false); err != nil {
 			j.Console.Warn("do not apply a plan that was saved before now, since it could not be made stale: " + err.Error())
 		}
-		return c.Delete(ctx, j.backend)
+		return c.Delete(ctx, j.Backend)
 	})
 	if err != nil {
 		return false, err

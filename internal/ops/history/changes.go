@@ -13,8 +13,11 @@ const stateFormat = 4
 
 // Changes are the sorted addresses of the resource instances in which two states differ.
 // They carry none of the instances' values, which may be secret. No list is nil.
+// Its JSON names are a promise to scripts.
 type Changes struct {
-	Added, Removed, Changed []string
+	Added   []string `json:"added"`
+	Removed []string `json:"removed"`
+	Changed []string `json:"changed"`
 }
 
 // Lines returns each address after the indent and the sign that a plan has for it. They are not escaped.
