@@ -1,6 +1,7 @@
 package doctor
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -94,4 +95,37 @@ func verdictOn(t *target.Target, report doctor.Report) console.Cell {
 		counts := fmt.Sprintf("%s, %d not checked.", console.Count(report.Count(doctor.Warning), "warning"), report.Count(doctor.NotChecked))
 		return console.Cell{Text: "Locks work on " + place + ": " + counts, Tone: tones[string(report.Verdict)]}
 	}
+}
+
+// printTree prints each finding that needs attention, and then a row for each report.
+func printTree(env *cli.Env, reports []treeReport) error {
+	if env.JSON {
+		return console.JSON(env.Console, reports)
+	}
+	if len(reports) == 0 {
+		return nil
+	}
+	out, rows := "", [][]console.Cell{console.Cells("BUCKET", "TABLE", "MODE", "VERDICT", "DIRECTORY")}
+	for _, r := range reports {
+		rows = append(rows, append(console.Cells(r.Bucket, cmp.Or(r.Table, "-"), string(r.Mode)), statusCell(r.Verdict), console.Cell{Text: text.AndMore(r.Dirs)}))
+		if findings := findingsOf(r.Report); findings != "" {
+			out += text.Escape(cli.Whose(r.target)) + ":\n" + findings + "\n"
+		}
+	}
+	return env.Console.Print(out + env.Console.Table(rows))
+}
+
+func findingsOf(report doctor.Report) (lines string) {
+	given := map[string]bool{"": true}
+	for _, c := range report.Checks {
+		if c.Status != doctor.Warning && c.Status != doctor.Failed && given[c.Advice] {
+			continue
+		}
+		lines += "- " + c.ID + " (" + statusCell(c.Status).Text + "): " + text.Escape(c.Detail) + "\n"
+		if !given[c.Advice] {
+			given[c.Advice] = true
+			lines += "  " + text.Escape(c.Advice) + "\n"
+		}
+	}
+	return lines
 }

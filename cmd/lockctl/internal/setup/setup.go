@@ -4,11 +4,13 @@ package setup
 import (
 	"context"
 	"errors"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/statelock/statelock/cmd/lockctl/internal/cli"
+	"github.com/statelock/statelock/cmd/lockctl/internal/console"
 	"github.com/statelock/statelock/cmd/lockctl/internal/target"
 	"github.com/statelock/statelock/internal/ops/check/probe"
 	"github.com/statelock/statelock/internal/ops/check/setup"
@@ -65,7 +67,7 @@ func run(ctx context.Context, o *options) error {
 	}
 	o.WarnOfScratch(result.Leftovers)
 	switch {
-	case setup.TimedOut(err):
+	case errors.Is(err, setup.ErrTimeout):
 		return cli.AdvisedError{Err: err, Advice: "It is safe to run again, and --wait gives it longer."}
 	case probe.Denied(err):
 		return cli.AdvisedError{Err: err, Advice: "What setup needs is in docs/reference/permissions.md. It is safe to run again."}
@@ -75,4 +77,19 @@ func run(ctx context.Context, o *options) error {
 		return err
 	}
 	return printResult(o.Env, result)
+}
+
+func printResult(env *cli.Env, result setup.Result) error {
+	if env.JSON {
+		return console.JSON(env.Console, result)
+	}
+	words := strings.NewReplacer("_", " ").Replace
+	rows := [][]console.Cell{
+		console.Cells("Bucket", result.Bucket+" ("+words(string(result.BucketStatus)+", versioning "+result.Versioning)+")"),
+	}
+	if result.Table != "" {
+		rows = append(rows, console.Cells("Table", result.Table+" ("+string(result.TableStatus)+")"))
+	}
+	rows = append(rows, []console.Cell{{Text: "Locks"}, {Text: "work in mode " + string(result.Mode), Tone: console.Good}})
+	return env.Console.Print(env.Console.Table(rows))
 }

@@ -18,51 +18,51 @@ import (
 // timeResolution is the precision of Date and Last-Modified.
 const timeResolution = time.Second
 
-func (e *checker) checkBucket(ctx context.Context) {
+func (c *checker) checkBucket(ctx context.Context) {
 	var missing string
-	if e.check(ctx, "s3.list", "", e.mayList) == Failed {
+	if c.check(ctx, "s3.list", "", c.mayList) == Failed {
 		missing = "there is no bucket"
 	}
 	// The conditions are tried on what the mode keeps in the bucket: lockfiles, or else states.
-	states := e.placeChecker(probe.State, "state.", missing)
-	if e.backend.Mode() == protocol.ModeDynamoDB {
+	states := c.placeChecker(probe.State, "state.", missing)
+	if c.backend.Mode() == protocol.ModeDynamoDB {
 		states.checkAccess(ctx)
 		states.prefix = "s3."
 		states.checkConditions(ctx)
 	} else {
-		lockfiles := e.placeChecker(probe.Lockfile, "s3.", missing)
+		lockfiles := c.placeChecker(probe.Lockfile, "s3.", missing)
 		lockfiles.checkAccess(ctx)
 		lockfiles.checkConditions(ctx)
-		e.check(ctx, "s3.clock", lockfiles.skipReason, lockfiles.clock)
+		c.check(ctx, "s3.clock", lockfiles.skipReason, lockfiles.clock)
 		states.checkAccess(ctx)
 	}
-	if e.backend.Bucket().Trusted() {
-		e.check(ctx, "s3.trust", missing, func(context.Context) (Check, error) { return e.trust(), nil })
+	if c.backend.Bucket().Trusted() {
+		c.check(ctx, "s3.trust", missing, func(context.Context) (Check, error) { return c.trust(), nil })
 	}
-	e.check(ctx, "s3.versioning", missing, e.versioning)
-	e.check(ctx, "s3.replication", missing, e.replication)
-	if e.backend.Bucket().MultiRegion() {
-		e.check(ctx, "s3.access_point", "", e.multiRegion)
+	c.check(ctx, "s3.versioning", missing, c.versioning)
+	c.check(ctx, "s3.replication", missing, c.replication)
+	if c.backend.Bucket().MultiRegion() {
+		c.record("s3.access_point", c.multiRegion())
 	}
-	if habits := e.backend.Bucket().Quirks(); len(habits) > 0 {
-		e.check(ctx, "s3.habits", "", func(context.Context) (Check, error) { return passed(strings.Join(habits, "; ")), nil })
+	if quirks := c.backend.Bucket().Quirks(); len(quirks) > 0 {
+		c.record("s3.habits", passed(strings.Join(quirks, "; ")))
 	}
 }
 
-func (e *checker) multiRegion(context.Context) (Check, error) {
+func (c *checker) multiRegion() Check {
 	found := warning(s3store.MultiRegionWarning, "Point every client at one bucket, by its own name.").
 		breaks(noLostUpdate, "clients in different regions can write different copies of a state")
-	if e.backend.Mode() == protocol.ModeS3 {
+	if c.backend.Mode() == protocol.ModeS3 {
 		found.Status = Failed
 		found = found.breaks(exclusion, "clients in different regions can each hold the lock")
 	}
-	return found, nil
+	return found
 }
 
-func (e *checker) mayList(ctx context.Context) (Check, error) {
-	switch err := e.scratch.List(ctx); {
+func (c *checker) mayList(ctx context.Context) (Check, error) {
+	switch err := c.scratch.List(ctx); {
 	case errors.Is(err, lock.ErrNoBucket):
-		return failure("the bucket does not exist", e.setupAdvice()), nil
+		return failure("the bucket does not exist", c.setupAdvice()), nil
 	case probe.Denied(err):
 		return warning("s3:ListBucket is denied", "Allow s3:ListBucket: Terraform and lockctl list need it, "+
 			"and without it AWS answers a read of a free lock with 403."), nil
@@ -72,24 +72,24 @@ func (e *checker) mayList(ctx context.Context) (Check, error) {
 }
 
 // clock renews a record and asks the store how old it is, as a contender for a lease does.
-func (s *placeChecker) clock(ctx context.Context) (Check, error) {
+func (p *placeChecker) clock(ctx context.Context) (Check, error) {
 	const slowTakeover = "Nothing is unsafe, but a dead holder's lease is taken over only by a client that waits for its whole length."
-	key := s.scratch.Key()
-	revision, err := s.write(ctx, key, "")
+	key := p.scratch.Key()
+	revision, err := p.write(ctx, key, "")
 	if err != nil {
 		return Check{}, err
 	}
-	first, err := s.store.Read(ctx, key)
-	if err = cmp.Or(err, s.backend.Retry().Clock.Sleep(ctx, timeResolution+timeResolution/10)); err != nil {
+	first, err := p.store.Read(ctx, key)
+	if err = cmp.Or(err, p.backend.Retry().Clock.Sleep(ctx, timeResolution+timeResolution/10)); err != nil {
 		return Check{}, err
 	}
 	sent := time.Now()
-	if _, err = s.write(ctx, key, revision); rejected(err) {
+	if _, err = p.write(ctx, key, revision); rejected(err) {
 		return skipped("it needs a conditional overwrite"), nil
 	} else if err != nil {
 		return Check{}, err
 	}
-	renewed, err := s.store.Read(ctx, key)
+	renewed, err := p.store.Read(ctx, key)
 	var detail string
 	switch age := renewed.ReadAt.Sub(renewed.Modified); {
 	case err != nil:
@@ -110,17 +110,18 @@ func (s *placeChecker) clock(ctx context.Context) (Check, error) {
 }
 
 // trust checks that the store enforces the conditions that clients rely on unchecked, on AWS and under trust_store.
-func (e *checker) trust() Check {
+func (c *checker) trust() Check {
 	var notPassed []string
 	complete := true
 	for _, name := range conditionChecks {
-		status := e.report.status("s3." + name)
-		if complete = complete && status != NotChecked; status == Warning || status == Failed {
+		status := c.report.status("s3." + name)
+		complete = complete && status != NotChecked
+		if status == Warning || status == Failed {
 			notPassed = append(notPassed, "s3."+name)
 		}
 	}
 	why, advice := "trust_store is set", "Remove trust_store."
-	if e.backend.Bucket().OnAWS() {
+	if c.backend.Bucket().OnAWS() {
 		why, advice = "the endpoint is AWS's own", "Look for a proxy that drops If-Match or If-None-Match."
 	}
 	switch {
@@ -130,7 +131,7 @@ func (e *checker) trust() Check {
 		return skipped(why + ", but not every condition was checked")
 	}
 	found := failure(why+", but the store did not pass "+strings.Join(notPassed, ", "), advice)
-	for _, h := range []struct {
+	for _, risk := range []struct {
 		check   string
 		promise int
 		why     string
@@ -141,39 +142,39 @@ func (e *checker) trust() Check {
 		{"s3.conditional_delete", noForeignRemoval, "on a trusted store, a release removes whichever lock is there"},
 		{"s3.swap", onlyLeasesExpire, "on a trusted store, a renewal overwrites whichever lock is there"},
 	} {
-		if slices.Contains(notPassed, h.check) && (e.backend.Mode() != protocol.ModeDynamoDB || h.promise == noLostUpdate) {
-			found = found.breaks(h.promise, h.why)
+		if slices.Contains(notPassed, risk.check) && (c.backend.Mode() != protocol.ModeDynamoDB || risk.promise == noLostUpdate) {
+			found = found.breaks(risk.promise, risk.why)
 		}
 	}
-	if e.backend.Mode() == protocol.ModeDynamoDB {
+	if c.backend.Mode() == protocol.ModeDynamoDB {
 		found.Status = Warning // The locks are in the table.
 	}
 	return found
 }
 
-func (e *checker) versioning(ctx context.Context) (Check, error) {
-	if e.backend.Bucket().Directory() {
+func (c *checker) versioning(ctx context.Context) (Check, error) {
+	if c.backend.Bucket().Directory() {
 		return warning("a directory bucket has no versioning, so an overwritten state cannot be recovered", "Back the states up elsewhere."), nil
 	}
-	status, err := e.backend.Bucket().Versioning(ctx)
+	status, err := c.backend.Bucket().Versioning(ctx)
 	if err != nil {
-		return unanswered(err)
+		return skipIfRefused(err)
 	}
 	if status == s3store.VersioningEnabled {
 		return passed("versioning is on"), nil
 	}
 	return warning("versioning is "+string(status)+", so an overwritten state cannot be recovered",
-		"Turn versioning on, if the store has it: "+probe.VersioningCommand(e.backend.Bucket())), nil
+		"Turn versioning on, if the store has it: "+probe.VersioningCommand(c.backend.Bucket())), nil
 }
 
-func (e *checker) replication(ctx context.Context) (Check, error) {
-	b := e.backend.Bucket()
+func (c *checker) replication(ctx context.Context) (Check, error) {
+	b := c.backend.Bucket()
 	if b.Directory() {
 		return passed("a directory bucket has no replication"), nil
 	}
 	destinations, err := b.Replicas(ctx)
 	if err != nil {
-		return unanswered(err)
+		return skipIfRefused(err)
 	}
 	if len(destinations) == 0 {
 		return passed("the bucket has no replication rule"), nil

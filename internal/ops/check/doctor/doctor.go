@@ -50,52 +50,57 @@ func Run(ctx context.Context, b *engine.Backend, opts Options) (Report, error) {
 	if err != nil {
 		return Report{}, err
 	}
-	e := &checker{Options: opts, backend: b, scratch: scratch}
-	e.report = Report{Bucket: b.Bucket().Name(), Key: opts.Key, Mode: b.Mode(), Scratch: scratch.URL()}
+	c := &checker{Options: opts, backend: b, scratch: scratch}
+	c.report = Report{Bucket: b.Bucket().Name(), Key: opts.Key, Mode: b.Mode(), Scratch: scratch.URL()}
 	if opts.Unlocked {
-		e.check(ctx, "backend", "", e.unlockedBackend)
+		c.record("backend", c.unlockedBackend())
 	}
-	e.checkBucket(ctx)
+	c.checkBucket(ctx)
 	if b.Table() != nil {
-		e.report.Table = b.Table().Name()
-		e.checkTable(ctx)
+		c.report.Table = b.Table().Name()
+		c.checkTable(ctx)
 	}
 	var skipReason string
-	if e.report.Count(Failed) > 0 {
+	if c.report.Count(Failed) > 0 {
 		skipReason = "an earlier check failed"
-	} else if e.scratchDenied {
+	} else if c.scratchDenied {
 		skipReason = noScratchKeys
 	}
-	e.check(ctx, "lock", skipReason, e.trialLock)
+	c.check(ctx, "lock", skipReason, c.trialLock)
 
-	e.report.Leftovers = scratch.Clean(ctx)
-	if e.err != nil {
-		return Report{Leftovers: e.report.Leftovers}, e.err
+	c.report.Leftovers = scratch.Clean(ctx)
+	if c.err != nil {
+		return Report{Leftovers: c.report.Leftovers}, c.err
 	}
-	e.report.conclude()
-	return e.report, nil
+	c.report.conclude()
+	return c.report, nil
 }
 
 // check runs try and records its finding. It records "not checked" if there is a
 // skipReason, or if try returns a denial as its error.
-func (e *checker) check(ctx context.Context, id, skipReason string, try func(context.Context) (Check, error)) Status {
+func (c *checker) check(ctx context.Context, id, skipReason string, try func(context.Context) (Check, error)) Status {
 	found := skipped(skipReason)
-	if e.err == nil && skipReason == "" {
+	if c.err == nil && skipReason == "" {
 		var err error
-		found, err = retry.Do(ctx, e.backend.Retry(), func() (Check, error) { return try(ctx) })
+		found, err = retry.Do(ctx, c.backend.Retry(), func() (Check, error) { return try(ctx) })
 		switch {
 		case ctx.Err() != nil:
-			e.err = context.Cause(ctx)
+			c.err = context.Cause(ctx)
 		case probe.Denied(err):
 			found = skipped(notAllowed(err))
 		case err != nil:
-			e.err = fmt.Errorf("no verdict, because check %s could not be finished: %w", id, err)
+			c.err = fmt.Errorf("no verdict, because check %s could not be finished: %w", id, err)
 		}
 	}
+	return c.record(id, found)
+}
+
+// record adds a finding to the report.
+func (c *checker) record(id string, found Check) Status {
 	found.ID = id
-	e.report.Checks = append(e.report.Checks, found)
-	if e.Checked != nil {
-		e.Checked()
+	c.report.Checks = append(c.report.Checks, found)
+	if c.Checked != nil {
+		c.Checked()
 	}
 	return found.Status
 }
@@ -107,18 +112,18 @@ func deniedAction(err error) string {
 
 func notAllowed(err error) string { return "not allowed: it needs " + deniedAction(err) }
 
-func (e *checker) unlockedBackend(context.Context) (Check, error) {
+func (c *checker) unlockedBackend() Check {
 	which := "the backend"
-	if len(e.UnlockedIn) > 0 {
-		which += " in " + text.AndMore(e.UnlockedIn)
+	if len(c.UnlockedIn) > 0 {
+		which += " in " + text.AndMore(c.UnlockedIn)
 	}
 	return warning(which+" sets neither use_lockfile nor dynamodb_table", "Set use_lockfile = true in the backend: until then, Terraform takes no lock.").
-		breaks(exclusion, "Terraform and OpenTofu take no lock in this directory, and obey none"), nil
+		breaks(exclusion, "Terraform and OpenTofu take no lock in this directory, and obey none")
 }
 
-// unanswered turns a store's refusal to answer a question into "not checked". Many stores
+// skipIfRefused turns a store's refusal to answer a question into "not checked". Many stores
 // lack the parts of the API that locks do not use.
-func unanswered(err error) (Check, error) {
+func skipIfRefused(err error) (Check, error) {
 	if retry.Transient(err) || errors.Is(err, lock.ErrAccessDenied) {
 		return Check{}, err
 	}
@@ -128,8 +133,8 @@ func unanswered(err error) (Check, error) {
 	return skipped("the store does not say: " + err.Error()), nil
 }
 
-func (e *checker) trialLock(ctx context.Context) (Check, error) {
-	switch err := e.scratch.TryLock(ctx); {
+func (c *checker) trialLock(ctx context.Context) (Check, error) {
+	switch err := c.scratch.TryLock(ctx); {
 	case probe.Denied(err):
 		return failure(err.Error(), "Allow "+deniedAction(err)+" on the lock."), nil
 	case errors.Is(err, lock.ErrUnsafeStore) || errors.Is(err, lock.ErrLost):

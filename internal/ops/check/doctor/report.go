@@ -159,9 +159,9 @@ func (r *Report) conclude() {
 func (r *Report) promise(number int, name string, dependsOn []string) Promise {
 	reasons := map[PromiseStatus][]string{}
 	for _, c := range r.Checks {
-		for _, h := range c.impacts {
-			if h.promise == number && !slices.Contains(reasons[h.status], h.why) {
-				reasons[h.status] = append(reasons[h.status], h.why)
+		for _, i := range c.impacts {
+			if i.promise == number && !slices.Contains(reasons[i.status], i.why) {
+				reasons[i.status] = append(reasons[i.status], i.why)
 			}
 		}
 	}

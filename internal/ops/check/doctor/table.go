@@ -14,65 +14,59 @@ import (
 
 const useAnotherTable = "Name another table, which lockctl setup can create: a table's key cannot be changed."
 
-func (e *checker) checkTable(ctx context.Context) {
+func (c *checker) checkTable(ctx context.Context) {
 	var (
 		table *ddbstore.Description
-		// unusable is why no item can be tried, and undescribed why table is nil.
-		unusable, undescribed string
+		// These are the two reasons for which table can be nil.
+		missing, denied string
 	)
-	status := e.check(ctx, "dynamodb.status", "", func(ctx context.Context) (_ Check, err error) {
-		switch table, err = e.backend.Table().Describe(ctx); {
+	status := c.check(ctx, "dynamodb.status", "", func(ctx context.Context) (_ Check, err error) {
+		switch table, err = c.backend.Table().Describe(ctx); {
 		case errors.Is(err, lock.ErrNoTable):
-			undescribed = "there is no table"
-			return failure("the table does not exist in region "+e.backend.Table().Region(), e.setupAdvice()), nil
+			missing = "there is no table"
+			return failure("the table does not exist in region "+c.backend.Table().Region(), c.setupAdvice()), nil
 		case probe.Denied(err):
-			undescribed = notAllowed(err)
+			denied = notAllowed(err)
 		case err == nil:
-			return e.tableStatus(table.Status), nil
+			return c.tableStatus(table.Status), nil
 		}
 		return Check{}, err
 	})
-	schema := e.check(ctx, "dynamodb.schema", "", func(ctx context.Context) (Check, error) {
-		if table == nil && status == Failed {
-			return skipped(undescribed), nil
-		}
-		return e.schema(ctx, table)
-	})
-	if status == Failed && table == nil {
-		unusable = undescribed
-	} else if status == Failed || schema == Failed {
-		unusable = "the table cannot be used"
+	schema := c.check(ctx, "dynamodb.schema", missing, func(ctx context.Context) (Check, error) { return c.schema(ctx, table) })
+	var unusable string
+	if status == Failed || schema == Failed {
+		unusable = cmp.Or(missing, "the table cannot be used")
 	}
-	e.check(ctx, "dynamodb.global", undescribed, func(context.Context) (Check, error) { return global(table), nil })
-	e.check(ctx, "dynamodb.ttl", unusable, e.timeToLive)
-	items := e.placeChecker(probe.Item, "dynamodb.", unusable)
+	c.check(ctx, "dynamodb.global", cmp.Or(missing, denied), func(context.Context) (Check, error) { return global(table), nil })
+	c.check(ctx, "dynamodb.ttl", unusable, c.timeToLive)
+	items := c.placeChecker(probe.Item, "dynamodb.", unusable)
 	items.checkAccess(ctx)
-	e.check(ctx, "dynamodb.scan", unusable, e.mayScan)
+	c.check(ctx, "dynamodb.scan", unusable, c.mayScan)
 	items.checkConditions(ctx)
 }
 
-func (e *checker) tableStatus(status ddbstore.Status) Check {
+func (c *checker) tableStatus(status ddbstore.Status) Check {
 	detail := "the table is " + string(status)
 	switch {
 	case status.Serves():
 		return passed(detail)
 	case status == ddbstore.Creating || status == ddbstore.Deleting:
-		return failure(detail, "Wait until a lock works: "+e.SetupCommand)
+		return failure(detail, "Wait until a lock works: "+c.SetupCommand)
 	}
 	return failure(detail, "Restore the table, and its access to its KMS key.")
 }
 
 // schema checks the table's key. If the table could not be described, it reads an item,
 // which DynamoDB refuses if the key is wrong.
-func (e *checker) schema(ctx context.Context, table *ddbstore.Description) (Check, error) {
+func (c *checker) schema(ctx context.Context, table *ddbstore.Description) (Check, error) {
 	if table != nil {
 		if wrong := table.WrongSchema; wrong != nil {
 			return failure(wrong.Error(), useAnotherTable), nil
 		}
-	} else if _, err := e.scratch.Store(probe.Item).Read(ctx, e.scratch.Key()); awscall.Code(err) == "ValidationException" {
+	} else if _, err := c.scratch.Store(probe.Item).Read(ctx, c.scratch.Key()); awscall.Code(err) == "ValidationException" {
 		return failure(err.Error(), useAnotherTable), nil
 	} else if errors.Is(err, lock.ErrNoTable) {
-		return failure("the table does not exist, or is not ready", e.setupAdvice()), nil
+		return failure("the table does not exist, or is not ready", c.setupAdvice()), nil
 	} else if err != nil {
 		return Check{}, err
 	}
@@ -88,10 +82,10 @@ func global(table *ddbstore.Description) Check {
 		limits(exclusion, "clients of another region's replica may not be kept out")
 }
 
-func (e *checker) timeToLive(ctx context.Context) (Check, error) {
-	attribute, expire, err := e.backend.Table().ExpiryAttribute(ctx)
+func (c *checker) timeToLive(ctx context.Context) (Check, error) {
+	attribute, expire, err := c.backend.Table().ExpiryAttribute(ctx)
 	if err != nil {
-		return unanswered(err)
+		return skipIfRefused(err)
 	}
 	if !expire {
 		return passed("items do not expire"), nil
@@ -100,8 +94,8 @@ func (e *checker) timeToLive(ctx context.Context) (Check, error) {
 		limits(onlyLeasesExpire, "DynamoDB removes a lock or seal to which anything adds "+attribute), nil
 }
 
-func (e *checker) mayScan(ctx context.Context) (Check, error) {
-	err := e.backend.Table().TryScan(ctx)
+func (c *checker) mayScan(ctx context.Context) (Check, error) {
+	err := c.backend.Table().TryScan(ctx)
 	if probe.Denied(err) {
 		return warning("dynamodb:Scan is denied", "Locks do not need dynamodb:Scan; allow it for lockctl list, bulk unlock and migrate."), nil
 	}

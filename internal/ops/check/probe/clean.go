@@ -8,8 +8,7 @@ import (
 	"slices"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-
+	"github.com/statelock/statelock/internal/parallel"
 	"github.com/statelock/statelock/internal/retry"
 	"github.com/statelock/statelock/internal/store/ddbstore"
 	"github.com/statelock/statelock/internal/store/s3store"
@@ -20,22 +19,19 @@ const (
 	concurrentDeletes = 16
 )
 
-// Clean removes what was written, with its versions, whether or not ctx has ended.
-// It returns a sentence for each thing that is left, or may be.
+// Clean removes what was written, with its versions, whether or not ctx has ended. Call it once
+// all writes have ended. It returns a sentence for each thing that is left, or may be, and never nil.
 func (s *Scratch) Clean(ctx context.Context) (left []string) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), cleanTimeout)
 	defer cancel()
-	s.mu.Lock()
-	written := s.written
-	s.written = map[location]bool{}
-	s.mu.Unlock()
-
-	locations := slices.Collect(maps.Keys(written))
-	for i, err := range each(locations, func(at location) error { return s.remove(ctx, at) }) {
-		if err != nil {
-			left = append(left, fmt.Sprintf("%s may remain: %v", s.name(locations[i]), err))
-		} else if written[locations[i]] {
-			left = append(left, s.name(locations[i])+" may still appear: a write to it got no answer")
+	left = []string{}
+	locations := slices.Collect(maps.Keys(s.written))
+	errs := parallel.Each(concurrentDeletes, locations, func(_ int, at location) error { return s.remove(ctx, at) })
+	for i, at := range locations {
+		if errs[i] != nil {
+			left = append(left, fmt.Sprintf("%s may remain: %v", s.name(at), errs[i]))
+		} else if s.written[at] {
+			left = append(left, s.name(at)+" may still appear: a write to it got no answer")
 		}
 	}
 	slices.Sort(left)
@@ -44,18 +40,7 @@ func (s *Scratch) Clean(ctx context.Context) (left []string) {
 			left = append(left, fmt.Sprintf("old versions and delete markers of %s remain: %v", s.URL(), err))
 		}
 	}
-	return append([]string{}, left...)
-}
-
-func each[T any](all []T, do func(T) error) []error {
-	errs := make([]error, len(all))
-	var group errgroup.Group
-	group.SetLimit(concurrentDeletes)
-	for i, one := range all {
-		group.Go(func() error { errs[i] = do(one); return nil })
-	}
-	_ = group.Wait() // The errors are in errs.
-	return errs
+	return left
 }
 
 func (s *Scratch) name(at location) string {
@@ -94,16 +79,14 @@ func (s *Scratch) delete(ctx context.Context, at location) error {
 	}
 	marker, err := b.Remove(ctx, s3store.Version{Key: at.object()})
 	if marker {
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		s.versioned = true
+		s.versioned.Store(true)
 	}
 	return err
 }
 
 // keepsVersions reports whether the bucket is versioned. It asks the store, since MinIO 2025.01 does not always say that a delete left a marker.
 func (s *Scratch) keepsVersions(ctx context.Context) bool {
-	if s.versioned {
+	if s.versioned.Load() {
 		return true
 	}
 	status, err := s.backend.Bucket().Versioning(ctx)
@@ -128,7 +111,7 @@ func (s *Scratch) removeVersions(ctx context.Context) error {
 		}
 	}
 	for _, batch := range [][]s3store.Version{versions, markers} {
-		errs := each(batch, func(v s3store.Version) error {
+		errs := parallel.Each(concurrentDeletes, batch, func(_ int, v s3store.Version) error {
 			return retry.Run(ctx, s.backend.Retry(), func() error {
 				_, err := b.Remove(ctx, v)
 				return err

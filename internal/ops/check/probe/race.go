@@ -87,7 +87,7 @@ func (s Store) raceBehindStalledUpload(ctx context.Context) (Race, error) {
 	upload := lineUp(stalling, 1, func(ctx context.Context, _ int) {
 		// Its failure is intended. With no body it cannot be stored later, so Clean need not warn of it.
 		if _, err := s.records.Put(ctx, key, Record(), ""); err == nil {
-			s.scratch.Wrote(s.place, key, nil)
+			s.scratch.noteWrite(s.place, key, nil)
 		}
 	})
 	time.Sleep(stalledServerTime)

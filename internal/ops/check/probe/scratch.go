@@ -8,6 +8,7 @@ import (
 	"path"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	"github.com/statelock/statelock/internal/engine"
 	"github.com/statelock/statelock/internal/protocol"
@@ -52,25 +53,28 @@ type location struct {
 }
 
 // object returns the key in the bucket of a location that is not an item.
-func (s location) object() string {
-	if s.place == Lockfile {
-		return s.key + s3store.LockSuffix
+func (at location) object() string {
+	if at.place == Lockfile {
+		return at.key + s3store.LockSuffix
 	}
-	return s.key
+	return at.key
 }
 
 // A Scratch hands out keys that nobody else uses, and remembers what was written
-// to them until Clean. It is safe for concurrent use.
+// to them until Clean. All but Clean is safe for concurrent use.
 type Scratch struct {
 	backend   *engine.Backend
 	keyPrefix string
 
-	mu   sync.Mutex
-	keys int
-	// written is true for a location where a write got no answer, and may land yet.
-	written map[location]bool
+	// keys counts the keys that were handed out.
+	keys atomic.Int64
 	// versioned is set once a delete has left a marker.
-	versioned bool
+	versioned atomic.Bool
+
+	mu sync.Mutex
+	// written has every location that may have been written. It is true for one where a write
+	// got no answer, and may land yet.
+	written map[location]bool
 }
 
 // NewScratch places the keys where a policy for the target is likely to reach: they
@@ -100,15 +104,10 @@ func (s *Scratch) Pattern() string {
 func (s *Scratch) URL() string { return "s3://" + s.backend.Bucket().Name() + "/" + s.keyPrefix + "*" }
 
 // Key returns a fresh state key.
-func (s *Scratch) Key() string {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.keys++
-	return fmt.Sprint(s.keyPrefix, s.keys, extension)
-}
+func (s *Scratch) Key() string { return fmt.Sprint(s.keyPrefix, s.keys.Add(1), extension) }
 
-// Wrote notes the outcome of a write, for Clean.
-func (s *Scratch) Wrote(place Place, key string, outcome error) {
+// noteWrite records the outcome of a write, for Clean.
+func (s *Scratch) noteWrite(place Place, key string, outcome error) {
 	if outcome != nil && !retry.Uncertain(outcome) && !errors.Is(outcome, lock.ErrUnknownOutcome) {
 		return
 	}
@@ -137,7 +136,7 @@ func (s *Scratch) TryDelete(ctx context.Context, place Place) error {
 			err = nil
 		}
 	}
-	s.Wrote(place, at.key, err) // In a versioned bucket it left a marker.
+	s.noteWrite(place, at.key, err) // In a versioned bucket it left a marker.
 	return err
 }
 
@@ -147,11 +146,12 @@ func (s *Scratch) TryLock(ctx context.Context) error {
 	req := lock.Request{Operation: "lockctl trial", Info: "a scratch lock, safe to remove"}
 	note := func(outcome error) {
 		for _, place := range LockPlaces(s.backend.Mode()) {
-			s.Wrote(place, key, outcome)
+			s.noteWrite(place, key, outcome)
 		}
 	}
 	hold, err := locker.Lock(ctx, key, req)
-	if note(err); err != nil {
+	note(err)
+	if err != nil {
 		return err
 	}
 	_, err = locker.Lock(ctx, key, req)

@@ -96,7 +96,7 @@ func (s Store) write(ctx context.Context, key string, send func(context.Context)
 	ctx, cancel := context.WithTimeout(ctx, writeTimeout)
 	defer cancel()
 	err := send(ctx)
-	s.scratch.Wrote(s.place, key, err)
+	s.scratch.noteWrite(s.place, key, err)
 	return err
 }
 

@@ -67,8 +67,8 @@ type job struct {
 	latest error
 }
 
-// errTimeout is the cause of the context when Options.Timeout has passed.
-var errTimeout = errors.New("timed out")
+// ErrTimeout means that Options.Timeout has passed, so a longer wait might have succeeded.
+var ErrTimeout = errors.New("timed out")
 
 // Run is safe to repeat. With an error, only the result's Warnings and Leftovers count.
 func Run(ctx context.Context, b *engine.Backend, opts Options) (Result, error) {
@@ -80,7 +80,7 @@ func Run(ctx context.Context, b *engine.Backend, opts Options) (Result, error) {
 		Mode: b.Mode(), Bucket: b.Bucket().Name(), Versioning: string(NotChecked),
 		WaitedFor: []Condition{}, Warnings: []string{},
 	}}
-	ctx, cancel := context.WithTimeoutCause(ctx, opts.Timeout, errTimeout)
+	ctx, cancel := context.WithTimeoutCause(ctx, opts.Timeout, ErrTimeout)
 	defer cancel()
 	err = j.run(ctx)
 	j.result.Leftovers = scratch.Clean(ctx)

@@ -88,7 +88,8 @@ func (j *job) repeat(ctx context.Context, step func(context.Context) error) erro
 		if condition == "" {
 			return err
 		}
-		if j.latest = err; !slices.Contains(j.result.WaitedFor, condition) {
+		j.latest = err
+		if !slices.Contains(j.result.WaitedFor, condition) {
 			j.result.WaitedFor = append(j.result.WaitedFor, condition)
 			j.Say("waiting: " + j.describe(condition))
 		}
@@ -116,20 +117,20 @@ func (j *job) firstRequest(ctx context.Context, step func(context.Context) error
 
 // describe adds the latest failure's own words, unless they would advise running setup.
 func (j *job) describe(c Condition) string {
-	if slices.Contains([]Condition{tableCreating, tableDeleting, tableNotFound, bucketNotFound}, c) {
+	switch c {
+	case tableCreating, tableDeleting, tableNotFound, bucketNotFound:
 		return c.Error()
-	}
-	if c == objectNotFound {
+	case objectNotFound:
 		return c.Error() + " (" + probe.NewlyVersioned + ")"
-	}
-	if c == accessDenied {
+	case accessDenied:
 		return j.latest.Error()
+	default:
+		return c.Error() + " (" + j.latest.Error() + ")"
 	}
-	return c.Error() + " (" + j.latest.Error() + ")"
 }
 
 func (j *job) stopped(ctx context.Context) error {
-	if cause := context.Cause(ctx); !errors.Is(cause, errTimeout) {
+	if cause := context.Cause(ctx); !errors.Is(cause, ErrTimeout) {
 		return cause
 	}
 	saw := "no answer in that time"
@@ -138,12 +139,10 @@ func (j *job) stopped(ctx context.Context) error {
 		for _, c := range j.result.WaitedFor {
 			conditions = append(conditions, c.Error())
 		}
-		if saw = j.describe(j.conditionOf(j.latest)); len(conditions) > 1 {
+		saw = j.describe(j.conditionOf(j.latest))
+		if len(conditions) > 1 {
 			saw = strings.Join(conditions, ", ") + "; the last was: " + saw
 		}
 	}
-	return fmt.Errorf("%w after %v with no working lock; saw: %s", errTimeout, j.Timeout, saw)
+	return fmt.Errorf("%w after %v with no working lock; saw: %s", ErrTimeout, j.Timeout, saw)
 }
-
-// TimedOut reports whether a longer wait might have mended err.
-func TimedOut(err error) bool { return errors.Is(err, errTimeout) }
