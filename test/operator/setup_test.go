@@ -162,12 +162,22 @@ func TestSetupNeverChangesABucketThatExists(t *testing.T) {
 	}
 }
 
+func TestSetupCreatesAMissingBucketThatTheStoreListsAsEmpty(t *testing.T) {
+	t.Parallel()
+	b := emptySandbox(t, testbed.Shared(t), clients.Table)
+	empty := faultproxy.Reply{Status: http.StatusOK, Body: "<ListBucketResult><Name>" + b.Bucket + "</Name><IsTruncated>false</IsTruncated></ListBucketResult>"}
+	listed := b.ProxyS3().Add(faultproxy.Rule{Match: hasQuery("list-type"), Do: faultproxy.Answer(empty)})
+	if r := b.setup(); r.BucketStatus != "created" || b.versioning() != "Enabled" || listed.Fired() != 1 {
+		t.Errorf("got %+v", r)
+	}
+}
+
 func TestSetupVersionsTheBucketThatAFailedRequestCreated(t *testing.T) {
 	t.Parallel()
 	b := emptySandbox(t, testbed.Shared(t), clients.Lockfile)
 	proxy := b.ProxyS3()
 	lost := proxy.Add(faultproxy.Rule{Match: b.createsBucket, Do: faultproxy.ForwardThenCut()})
-	proxy.Add(faultproxy.Rule{Match: hasQuery("versioning"), Do: faultproxy.Answer(faultproxy.Error(http.StatusNotFound, "NoSuchBucket"))})
+	proxy.Add(faultproxy.Rule{Match: setsVersioning, Do: faultproxy.Answer(faultproxy.Error(http.StatusNotFound, "NoSuchBucket"))})
 	if r := b.setup(); r.BucketStatus != "created" || b.versioning() != "Enabled" || lost.Fired() != 1 {
 		t.Errorf("got %+v, and versioning is %q", r, b.versioning())
 	}

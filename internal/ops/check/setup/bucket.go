@@ -21,18 +21,31 @@ func (j *job) ensureBucket(ctx context.Context) error {
 	if err := j.firstRequest(ctx, j.lookAtBucket); err != nil {
 		return err
 	}
-	if j.backend.Bucket().Directory() {
+	b := j.backend.Bucket()
+	if b.Directory() {
 		return j.useDirectoryBucket()
 	}
 	if j.result.BucketStatus == "" {
-		if err := j.createVersioned(ctx); err != nil {
+		if err := j.createVersioned(ctx); err != nil || j.result.BucketStatus == Created {
+			return err
+		}
+		// Someone else has just created it.
+		err := j.repeat(ctx, func(ctx context.Context) error {
+			if err := j.readVersioning(ctx); retry.Transient(err) {
+				return err
+			}
+			return nil
+		})
+		if err != nil {
 			return err
 		}
 	}
-	if j.result.BucketStatus == Created {
-		return nil
+	// This includes a bucket whose setup was killed just after creating it.
+	if v := j.result.Versioning; v != string(NotChecked) && v != string(s3store.VersioningEnabled) {
+		j.warn("versioning is " + v + " in bucket " + b.Name() +
+			", and setup changes no bucket that exists; to turn it on, run: " + probe.VersioningCommand(b))
 	}
-	return j.repeat(ctx, j.reportVersioning)
+	return nil
 }
 
 // useDirectoryBucket accepts one that exists. setup creates none, since they cannot keep versions.
@@ -41,27 +54,38 @@ func (j *job) useDirectoryBucket() error {
 		return fmt.Errorf("directory bucket %s does not exist, and setup creates only buckets that can keep versions; create it yourself, and run setup again",
 			j.backend.Bucket().Name())
 	}
-	j.result.Versioning = "off"
 	j.warn("a directory bucket has no versioning, so an overwritten state cannot be recovered")
 	return nil
 }
 
 // lookAtBucket leaves the status empty only if the store answers that there is no
 // bucket. In us-east-1, creating one that exists succeeds and resets its ACL.
+//
+// It asks in two ways, since a policy may deny either, and MinIO 2024.02 sometimes lists a missing bucket as empty.
 func (j *job) lookAtBucket(ctx context.Context) error {
 	err := j.scratch.List(ctx)
-	if probe.Denied(err) {
-		if _, err = j.backend.Bucket().Versioning(ctx); probe.Denied(err) {
-			j.result.BucketStatus = NotChecked
-			return nil
-		}
+	listed := err == nil
+	if listed || probe.Denied(err) {
+		err = j.readVersioning(ctx)
 	}
-	if err == nil {
+	switch {
+	case errors.Is(err, lock.ErrNoBucket):
+	case err == nil || listed && !retry.Transient(err):
 		j.result.BucketStatus = Existed
-	} else if !errors.Is(err, lock.ErrNoBucket) {
+	case probe.Denied(err):
+		j.result.BucketStatus = NotChecked
+	default:
 		return err
 	}
 	return nil
+}
+
+func (j *job) readVersioning(ctx context.Context) error {
+	status, err := j.backend.Bucket().Versioning(ctx)
+	if err == nil {
+		j.result.Versioning = string(status)
+	}
+	return err
 }
 
 // A creation is the CreateBucket requests of one run.
@@ -145,22 +169,4 @@ func (j *job) turnVersioningOn(ctx context.Context) error {
 		j.result.Versioning = "enabled"
 	}
 	return err
-}
-
-// reportVersioning warns if a bucket that exists has no versioning. That includes one whose
-// setup was killed just after creating it.
-func (j *job) reportVersioning(ctx context.Context) error {
-	b := j.backend.Bucket()
-	status, err := b.Versioning(ctx)
-	if retry.Transient(err) {
-		return err
-	}
-	if err == nil {
-		j.result.Versioning = string(status)
-	}
-	if err == nil && status != s3store.VersioningEnabled {
-		j.warn("versioning is " + j.result.Versioning + " in bucket " + b.Name() +
-			", and setup changes no bucket that exists; to turn it on, run: " + probe.VersioningCommand(b))
-	}
-	return nil
 }
