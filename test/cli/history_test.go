@@ -115,7 +115,8 @@ func TestHistorySaysWhatCannotBeKnown(t *testing.T) {
 	t.Parallel()
 	plain := newSandbox(t, clients.Lockfile)
 	plain.lock(key, "--id", "the-id")
-	testbed.WantText(t, plain.RunCommand(0, "history", key).Output, "the-id", "versioning is off", "put-bucket-versioning --bucket "+plain.Bucket)
+	testbed.WantText(t, plain.RunCommand(0, "history", key).Output, "the-id", "versioning is off", "put-bucket-versioning --bucket "+plain.Bucket,
+		"--endpoint-url "+plain.Route.S3.Endpoint)
 
 	table := versionedSandbox(t, clients.Table)
 	table.lock(key, "--id", "the-id")

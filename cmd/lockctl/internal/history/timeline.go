@@ -11,6 +11,7 @@ import (
 	"github.com/statelock/statelock/cmd/lockctl/internal/cli"
 	"github.com/statelock/statelock/cmd/lockctl/internal/target"
 	"github.com/statelock/statelock/internal/engine"
+	"github.com/statelock/statelock/internal/ops/check/probe"
 	"github.com/statelock/statelock/internal/ops/history"
 	"github.com/statelock/statelock/internal/ops/scope"
 	"github.com/statelock/statelock/internal/protocol"
@@ -78,7 +79,7 @@ func (o *options) readTimeline(ctx context.Context, t *target.Target, b *engine.
 	if err != nil {
 		return part, err
 	}
-	part.more, part.warnings = log.More, gapsOf(t, log, <-versioning)
+	part.more, part.warnings = log.More, gapsOf(t, b.Bucket(), log, <-versioning)
 	for _, r := range log.Rows {
 		out := rowOf(t.Config.Bucket, r)
 		if o.tree.Given() {
@@ -90,13 +91,13 @@ func (o *options) readTimeline(ctx context.Context, t *target.Target, b *engine.
 }
 
 // gapsOf says what the history cannot show, and how to get it from now on.
-func gapsOf(t *target.Target, log history.Log, versioning s3store.Versioning) (warnings []string) {
+func gapsOf(t *target.Target, b *s3store.Bucket, log history.Log, versioning s3store.Versioning) (warnings []string) {
 	if versioning == "" && log.Unversioned {
 		versioning = "off or suspended"
 	}
 	if versioning != "" && versioning != s3store.VersioningEnabled {
-		warnings = append(warnings, fmt.Sprintf("the bucket's versioning is %s, so past holders and past states are not kept; to keep them from now on: "+
-			"aws s3api put-bucket-versioning --bucket %s --versioning-configuration Status=Enabled", versioning, t.Config.Bucket))
+		warnings = append(warnings, "the bucket's versioning is "+string(versioning)+", so past holders and past states are not kept; to keep them from now on: "+
+			probe.VersioningCommand(b))
 	}
 	tableOnly := func(d scan.Declaration) bool { return t.ModeFor(d) == protocol.ModeDynamoDB }
 	if t.Mode == protocol.ModeDynamoDB || slices.ContainsFunc(t.Declarations, tableOnly) {
