@@ -5,12 +5,12 @@ import (
 	"context"
 	"crypto/sha256"
 	"errors"
-	"regexp"
 	"sync"
 
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/sync/semaphore"
 
+	"github.com/statelock/statelock/internal/record"
 	"github.com/statelock/statelock/internal/state"
 	"github.com/statelock/statelock/internal/store/s3store"
 )
@@ -39,17 +39,11 @@ type Effect struct {
 	Unknown error
 }
 
-// These match an Operation, as a client records it and as lockctl does.
-var (
-	planning   = regexp.MustCompile(`^OperationTypePlan$| plan( \(.*\))?$`)
-	applying   = regexp.MustCompile(`^OperationTypeApply$| apply( \(.*\))?$`)
-	destroying = regexp.MustCompile(` destroy( \(.*\))?$`)
-)
-
 // Destroy reports whether the row is a destroy. A client records its own as an apply, and so does
 // lockctl for a saved plan. Such a destroy is known by the empty state that it left.
 func (r Row) Destroy() bool {
-	return destroying.MatchString(r.Holder.Operation) || r.Emptied && applying.MatchString(r.Holder.Operation)
+	op := record.ParseOperation(r.Holder.Operation)
+	return op.Subcommand == "destroy" || r.Emptied && (op.Subcommand == "apply" || op.ClientType == "Apply")
 }
 
 // FindEffects reads versions of the states to fill in each row's Effect, and each write's SerialOnly.

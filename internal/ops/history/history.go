@@ -236,7 +236,7 @@ func holdsAt(holds []Row, t time.Time) (during []*Row) {
 			during = append(during, h)
 		}
 	}
-	if i := slices.IndexFunc(during, func(h *Row) bool { return !planning.MatchString(h.Holder.Operation) }); i > 0 {
+	if i := slices.IndexFunc(during, func(h *Row) bool { return !record.ParseOperation(h.Holder.Operation).IsPlan() }); i > 0 {
 		during[0], during[i] = during[i], during[0]
 	}
 	return during
