@@ -5,7 +5,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
+	"sync"
 
+	"github.com/statelock/statelock/internal/parallel"
 	"github.com/statelock/statelock/internal/state"
 	"github.com/statelock/statelock/internal/store/s3store"
 )
@@ -161,4 +164,34 @@ func (r Restoration) Content() ([]byte, error) {
 		return r.Wanted.data, nil
 	}
 	return state.WithSerial(r.Wanted.data, r.Serial)
+}
+
+// headSize is ample for the fields that a client writes up to a state's serial and lineage.
+const headSize = 1 << 10
+
+// highestSerial returns the highest serial among the versions that are states. After a failure
+// it still returns the highest that it could read.
+func highestSerial(ctx context.Context, b s3store.VersionReader, versions []s3store.Version) (uint64, error) {
+	serials := make([]uint64, len(versions))
+	var downloading sync.Mutex // It keeps all but one whole state out of memory.
+	errs := parallel.Each(requests, versions, func(i int, v s3store.Version) error {
+		if v.Marker {
+			return nil
+		}
+		head, err := b.ReadVersion(ctx, v, headSize)
+		serial, found := state.PeekSerial(head)
+		if err == nil && !found && v.Size > headSize {
+			downloading.Lock()
+			defer downloading.Unlock()
+			var whole Snapshot
+			whole, err = download(ctx, b, v)
+			serial = whole.Serial
+		}
+		serials[i] = serial
+		if errors.Is(err, state.ErrNotState) || errors.Is(err, s3store.ErrNoVersion) {
+			return nil
+		}
+		return err
+	})
+	return slices.Max(append(serials, 0)), cmp.Or(errs...)
 }

@@ -28,12 +28,6 @@ type Copy struct {
 	Time time.Time
 }
 
-// StateOf returns the key of the state whose copy is at objectKey, if that is a copy's key.
-func StateOf(objectKey string) (stateKey string, isCopy bool) {
-	stateKey, _, isCopy = s3store.ParseCopyKey(objectKey)
-	return stateKey, isCopy
-}
-
 // Waiting returns the copies of the state at key, oldest first, with one listing. Its error
 // wraps lock.ErrAccessDenied if the role may not list the bucket.
 func Waiting(ctx context.Context, b *engine.Backend, key string) ([]Copy, error) {

@@ -14,6 +14,7 @@ import (
 	"github.com/statelock/statelock/internal/ops/recovery"
 	"github.com/statelock/statelock/internal/protocol"
 	"github.com/statelock/statelock/internal/state"
+	"github.com/statelock/statelock/internal/store/s3store"
 	"github.com/statelock/statelock/internal/testbed"
 	"github.com/statelock/statelock/lock"
 )
@@ -138,7 +139,7 @@ func TestACopyReplacesNoOtherAndIsNoState(t *testing.T) {
 	first, second := s.keep(nil, stateOf(6, things("a=1"))), s.keep(nil, stateOf(6, things("a=2")))
 	testbed.Equal(t, "copies", len(s.waiting()), 2)
 	for _, kept := range []recovery.Kept{first, second} {
-		of, _ := recovery.StateOf(kept.CopyKey)
+		of, _, _ := s3store.ParseCopyKey(kept.CopyKey)
 		testbed.Equal(t, "its state", of, key)
 	}
 	var states []string

@@ -10,7 +10,6 @@ import (
 	"github.com/statelock/statelock/cmd/lockctl/internal/target"
 	"github.com/statelock/statelock/cmd/lockctl/internal/view"
 	"github.com/statelock/statelock/internal/engine"
-	"github.com/statelock/statelock/internal/ops/recovery"
 	"github.com/statelock/statelock/internal/ops/scope"
 	"github.com/statelock/statelock/internal/ops/sweep"
 	"github.com/statelock/statelock/internal/protocol"
@@ -81,7 +80,7 @@ func listCopies(ctx context.Context, t *target.Target, b *engine.Backend) (keys 
 					return err
 				}
 				for _, object := range page {
-					if _, isCopy := recovery.StateOf(object.Key); isCopy {
+					if _, _, isCopy := s3store.ParseCopyKey(object.Key); isCopy {
 						keys = append(keys, object.Key)
 					}
 				}
