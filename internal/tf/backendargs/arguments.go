@@ -14,19 +14,19 @@ import (
 type Argument struct {
 	// Names has today's name first, and then older ones. "endpoints.s3" is a field of an object.
 	Names   []string
-	Decides Role
-	// Unset is the text of the value that means the same as none. It is given only if Decides is.
+	Decides Question
+	// Unset is the text of the value that means the same as none. Only the Deciding arguments have one.
 	Unset string
 	// target points to the Go value that the argument fills.
 	target any
 }
 
-// A Role is the part that an argument has in deciding which lock is taken.
-type Role int
+// A Question is one of those that together decide which lock is taken.
+type Question int
 
-// The roles. Most arguments have none.
+// The questions. Most arguments decide none.
 const (
-	WhichState Role = iota + 1
+	WhichState Question = iota + 1
 	WhichLocks
 	WhichServer
 )

@@ -136,7 +136,7 @@ func TestPaddingIsMeasuredBeforeItIsMade(t *testing.T) {
 	for call, want := range map[string]string{
 		`format("123456789012/%%9999999/%03d-%.2f", 7, 1)`: "123456789012/%9999999/007-1.00",
 		`formatlist("%2s", ["a"])[0]`:                      " a",
-		`replace(indent(2, "a\nb"), "\n", "")`:            "a  b",
+		`replace(indent(2, "a\nb"), "\n", "")`:             "a  b",
 	} {
 		if b, err := (layout{files: files{"main.tf": tftest.Keyed(call)}}).load(t); err != nil || b.Config.Key != want {
 			t.Errorf("%s: got %q, %v", call, b.Config.Key, err)
