@@ -11,6 +11,7 @@ import (
 	"github.com/statelock/statelock/internal/engine"
 	"github.com/statelock/statelock/internal/protocol"
 	"github.com/statelock/statelock/internal/record"
+	"github.com/statelock/statelock/internal/text"
 	"github.com/statelock/statelock/lock"
 )
 
@@ -65,5 +66,5 @@ func WithOwnFlags(err error, t *target.Target) error {
 	if !ok {
 		return err
 	}
-	return RewordedError{err, strings.ReplaceAll(err.Error(), unknown.Command, t.Command("unlock", "--id", unknown.ID))}
+	return text.Reword(err, "%s", strings.ReplaceAll(err.Error(), unknown.Command, t.Command("unlock", "--id", unknown.ID)))
 }

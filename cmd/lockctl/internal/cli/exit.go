@@ -116,13 +116,3 @@ func (env *Env) exitCode(cmd *cobra.Command, err error) int {
 	}
 	return code
 }
-
-// A RewordedError has another message than the error that it wraps.
-type RewordedError struct {
-	Err     error
-	Message string
-}
-
-func (e RewordedError) Error() string { return e.Message }
-
-func (e RewordedError) Unwrap() error { return e.Err }

@@ -3,7 +3,6 @@ package cli
 import (
 	"cmp"
 	"context"
-	"log/slog"
 
 	"github.com/spf13/cobra"
 
@@ -42,7 +41,7 @@ func (env *Env) Open(ctx context.Context, t *target.Target, unwanted ...string) 
 	if t.Mode == protocol.ModeS3 && env.Flags.Table != "" && env.Flags.Mode == "" {
 		env.Console.Warn("the directory uses only lockfiles, so --table is ignored; add --mode dual to use it")
 	}
-	return t.Open(ctx, env.Console.Logger(slog.LevelInfo, unwanted...))
+	return t.Open(ctx, env.Console.Logger(unwanted...))
 }
 
 // OpenState is Open for a command that works on one state. It refuses a mistyped key.

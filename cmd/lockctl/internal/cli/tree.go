@@ -8,10 +8,10 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/sync/errgroup"
 
 	"github.com/statelock/statelock/cmd/lockctl/internal/console"
 	"github.com/statelock/statelock/cmd/lockctl/internal/target"
+	"github.com/statelock/statelock/internal/parallel"
 	"github.com/statelock/statelock/internal/text"
 	"github.com/statelock/statelock/internal/tf/scan"
 )
@@ -108,19 +108,12 @@ func (env *Env) resolveTree(ctx context.Context, flags target.TreeFlags, withRea
 // EachTarget calls do for the tree's targets, several at once, and returns the outcome of each.
 // A failure stops no other.
 func (env *Env) EachTarget(ctx context.Context, tree *target.Tree, do func(i int, t *target.Target) error) []error {
-	outcomes := make([]error, len(tree.Targets))
-	var group errgroup.Group
-	group.SetLimit(targetsAtOnce)
-	for i, t := range tree.Targets {
-		group.Go(func() error {
-			if outcomes[i] = context.Cause(ctx); outcomes[i] == nil {
-				outcomes[i] = do(i, t)
-			}
-			return nil
-		})
-	}
-	_ = group.Wait() // Each failure is in outcomes.
-	return outcomes
+	return parallel.Each(targetsAtOnce, tree.Targets, func(i int, t *target.Target) error {
+		if ctx.Err() != nil {
+			return context.Cause(ctx)
+		}
+		return do(i, t)
+	})
 }
 
 // TreeError prints what a command has left out: the targets that failed, and the unresolved

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"io"
-	"log/slog"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -17,7 +16,7 @@ import (
 func TestMessagesGoToStandardErrorAndCannotActOnTheTerminal(t *testing.T) {
 	screen := consoletest.New(console.Streams{})
 	screen.Say("a\x1b[2J\nb")
-	log := screen.Logger(slog.LevelInfo).With("key", "k")
+	log := screen.Logger().With("key", "k")
 	log.Debug("hidden")
 	log.Warn("slow", "tries", 3)
 	want := `lockctl: a\x1b[2J\nb` + "\nlockctl: warning: slow; tries: 3; key: k\n"
@@ -28,7 +27,7 @@ func TestMessagesGoToStandardErrorAndCannotActOnTheTerminal(t *testing.T) {
 
 func TestAWaitIsAnnouncedInASentence(t *testing.T) {
 	screen := consoletest.New(console.Streams{})
-	screen.Logger(slog.LevelInfo).Info("waiting for the lock", "wait", 90*time.Second, "reason", errors.New("it is locked by ann"))
+	screen.Logger().Info("waiting for the lock", "wait", 90*time.Second, "reason", errors.New("it is locked by ann"))
 	if got, want := screen.Stderr.String(), "lockctl: waiting for the lock for up to 1m30s: it is locked by ann\n"; got != want {
 		t.Errorf("got %q, want %q", got, want)
 	}

@@ -7,10 +7,10 @@ import (
 	"slices"
 )
 
-// Logger returns a logger that turns the library's records from level up into messages,
-// except those with an unwanted text.
-func (c *Console) Logger(level slog.Level, unwanted ...string) *slog.Logger {
-	return slog.New(handler{console: c, level: level, unwanted: unwanted})
+// Logger returns a logger that turns the library's records into messages, except those
+// for debugging and those with an unwanted text.
+func (c *Console) Logger(unwanted ...string) *slog.Logger {
+	return slog.New(handler{console: c, unwanted: unwanted})
 }
 
 // connectives make a sentence of a message and these attributes. Any other follows as "; key: value".
@@ -18,12 +18,11 @@ var connectives = map[string]string{"wait": " for up to ", "reason": ": "}
 
 type handler struct {
 	console  *Console
-	level    slog.Level
 	attrs    []slog.Attr
 	unwanted []string
 }
 
-func (h handler) Enabled(_ context.Context, level slog.Level) bool { return level >= h.level }
+func (h handler) Enabled(_ context.Context, level slog.Level) bool { return level >= slog.LevelInfo }
 
 func (h handler) Handle(_ context.Context, r slog.Record) error {
 	if slices.Contains(h.unwanted, r.Message) {

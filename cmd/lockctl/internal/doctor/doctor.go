@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"log/slog"
 	"slices"
 
 	"github.com/spf13/cobra"
@@ -124,7 +123,7 @@ func runTree(ctx context.Context, o *options) error {
 
 // checkTarget checks one of the tree's targets, with scratch keys beside its first state.
 func checkTarget(ctx context.Context, o *options, t *target.Target, checked func()) (treeReport, error) {
-	s, err := t.Open(ctx, o.Console.Logger(slog.LevelInfo))
+	s, err := t.Open(ctx, o.Console.Logger())
 	if err != nil {
 		return treeReport{}, err
 	}

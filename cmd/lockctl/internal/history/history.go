@@ -4,7 +4,6 @@ package history
 import (
 	"context"
 	"fmt"
-	"log/slog"
 	"slices"
 	"sync"
 	"time"
@@ -126,7 +125,7 @@ func eachTarget[Result any](ctx context.Context, o *options,
 	var mu sync.Mutex
 	visit := func(_ int, t *target.Target) error {
 		// Whatever the backend says, only the bucket has versions.
-		b, err := t.OpenIn(ctx, protocol.ModeS3, o.Console.Logger(slog.LevelInfo))
+		b, err := t.OpenIn(ctx, protocol.ModeS3, o.Console.Logger())
 		if err != nil {
 			return err
 		}

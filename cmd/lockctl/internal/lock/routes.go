@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"log/slog"
 	"slices"
 	"sync"
 
@@ -99,7 +98,7 @@ func (c *connections) open(ctx context.Context, t *target.Target, mode protocol.
 	defer c.mu.Unlock()
 	way := route{target: t, mode: mode}
 	if c.opened[way] == nil {
-		b, err := t.OpenIn(ctx, mode, c.env.Console.Logger(slog.LevelInfo, protocol.TookOverMessage))
+		b, err := t.OpenIn(ctx, mode, c.env.Console.Logger(protocol.TookOverMessage))
 		if err != nil {
 			return nil, err
 		}

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"log/slog"
 	"slices"
 	"time"
 
@@ -50,7 +49,7 @@ func runDrop(ctx context.Context, o *options) error {
 	if err != nil {
 		return err
 	}
-	store, done, err := t.OpenTable(ctx, o.Console.Logger(slog.LevelInfo))
+	store, done, err := t.OpenTable(ctx, o.Console.Logger())
 	if err != nil {
 		return err
 	}

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"log/slog"
 	"slices"
 
 	"github.com/statelock/statelock/cmd/lockctl/internal/cli"
@@ -14,6 +13,7 @@ import (
 	"github.com/statelock/statelock/internal/migration/fleet"
 	"github.com/statelock/statelock/internal/ops/scope"
 	"github.com/statelock/statelock/internal/protocol"
+	"github.com/statelock/statelock/internal/text"
 	"github.com/statelock/statelock/internal/tf/scan"
 	"github.com/statelock/statelock/lock"
 )
@@ -132,7 +132,7 @@ func (m *migration) open(ctx context.Context, t *target.Target, p purpose) (*par
 	if p == toAdvise && t.Dir != "" && t.Config.DynamoDBTable == "" {
 		mode = protocol.ModeS3
 	}
-	b, err := t.OpenIn(ctx, mode, m.Console.Logger(slog.LevelInfo))
+	b, err := t.OpenIn(ctx, mode, m.Console.Logger())
 	return &part{target: t, backend: b}, err
 }
 
@@ -186,7 +186,7 @@ func explainNoTable(err error, table string) error {
 	if !errors.Is(err, lock.ErrNoTable) {
 		return err
 	}
-	return cli.RewordedError{Err: err, Message: "table " + table + " was not found; unless it has been dropped, check the name, the region and the account"}
+	return text.Reword(err, "table %s was not found; unless it has been dropped, check the name, the region and the account", table)
 }
 
 // verifyDigests judges the digests that the survey could not. A part that fails is left out from then on.

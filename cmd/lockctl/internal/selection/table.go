@@ -2,7 +2,6 @@ package selection
 
 import (
 	"context"
-	"log/slog"
 	"slices"
 	"time"
 
@@ -21,7 +20,7 @@ func (s *Selection) surveyTable(ctx context.Context, filter *sweep.Filter) error
 	if t.Mode == protocol.ModeS3 {
 		return target.Usage("--mode s3 needs a target, such as s3://BUCKET")
 	}
-	logger := s.env.Console.Logger(slog.LevelInfo)
+	logger := s.env.Console.Logger()
 	table, done, err := t.OpenTable(ctx, logger)
 	if err != nil {
 		return err

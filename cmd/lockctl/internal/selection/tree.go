@@ -3,7 +3,6 @@ package selection
 import (
 	"cmp"
 	"context"
-	"log/slog"
 	"slices"
 
 	"github.com/statelock/statelock/cmd/lockctl/internal/console"
@@ -22,7 +21,7 @@ func (s *Selection) surveyTree(ctx context.Context, flags target.TreeFlags) (err
 	found := make([]findings, len(s.tree.Targets))
 	progress := s.env.Console.Progress("Keys scanned", 0)
 	s.outcomes = s.env.EachTarget(ctx, s.tree, func(i int, t *target.Target) error {
-		b, err := t.Open(ctx, s.env.Console.Logger(slog.LevelInfo))
+		b, err := t.Open(ctx, s.env.Console.Logger())
 		if err != nil {
 			return err
 		}

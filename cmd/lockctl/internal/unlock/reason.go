@@ -6,11 +6,11 @@ import (
 	"fmt"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/sync/errgroup"
 
 	"github.com/statelock/statelock/cmd/lockctl/internal/view"
 	"github.com/statelock/statelock/internal/ops/history"
 	"github.com/statelock/statelock/internal/ops/sweep"
+	"github.com/statelock/statelock/internal/parallel"
 	"github.com/statelock/statelock/internal/text"
 )
 
@@ -33,22 +33,19 @@ func addReasonFlag(cmd *cobra.Command, o *options) {
 // A note for one that had gone already would blame this user for its holder's release. The locks
 // are removed by now, so a failure is only a warning.
 func leaveNotes(ctx context.Context, o *options, locks []sweep.Lock, outcomes []sweep.Outcome) {
-	var group errgroup.Group
-	group.SetLimit(notesAtOnce)
-	for i, l := range locks {
-		if o.reason == "" || outcomes[i].Err != nil {
-			continue
-		}
-		if !outcomes[i].Removed {
+	if o.reason == "" {
+		return
+	}
+	parallel.Each(notesAtOnce, locks, func(i int, l sweep.Lock) error {
+		switch {
+		case outcomes[i].Err != nil:
+		case !outcomes[i].Removed:
 			o.Console.Say("the lock of " + view.URL(l.Entry) + " had gone by then, so no note was left")
-			continue
-		}
-		group.Go(func() error {
+		default:
 			if err := history.LeaveNote(ctx, l.Backend.Bucket(), l.Entry, o.reason); err != nil {
 				o.Console.Warn(view.URL(l.Entry) + " is unlocked, but the note with the reason could not be stored: " + err.Error())
 			}
-			return nil
-		})
-	}
-	_ = group.Wait() // Each failure has been printed.
+		}
+		return nil
+	})
 }

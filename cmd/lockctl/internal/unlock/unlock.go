@@ -14,6 +14,7 @@ import (
 	"github.com/statelock/statelock/cmd/lockctl/internal/selection"
 	"github.com/statelock/statelock/cmd/lockctl/internal/target"
 	"github.com/statelock/statelock/cmd/lockctl/internal/view"
+	"github.com/statelock/statelock/internal/text"
 )
 
 type options struct {
@@ -124,7 +125,7 @@ It is lockctl unlock --id ID, except that it shows the holder and asks first.`,
 			}
 			err = run(cmd.Context(), o)
 			if errors.Is(err, console.ErrNoTerminal) {
-				return cli.RewordedError{Err: err, Message: strings.Replace(err.Error(), "--yes", "-force", 1)}
+				return text.Reword(err, "%s", strings.Replace(err.Error(), "--yes", "-force", 1))
 			}
 			return err
 		},

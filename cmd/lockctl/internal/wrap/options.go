@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"log/slog"
 	"os"
 	"strings"
 	"time"
@@ -116,7 +115,7 @@ func (o *options) openForClient(ctx context.Context, dir string, used tfdir.Back
 	if err != nil {
 		return nil, err
 	}
-	opened, err := t.Open(ctx, o.Console.Logger(slog.LevelInfo, protocol.TookOverMessage))
+	opened, err := t.Open(ctx, o.Console.Logger(protocol.TookOverMessage))
 	if err != nil {
 		return nil, err
 	}
