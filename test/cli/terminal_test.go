@@ -172,7 +172,9 @@ func TestTerraformsPromptAndCtrlCWorkUnderRun(t *testing.T) {
 	approving.finish("yes\n", 0)
 
 	screen := apply("interrupted").finish("\x03", 1)
-	if !strings.Contains(screen, "approval: interrupted") || strings.Contains(screen, "Two interrupts") {
+	// Terraform listens for Ctrl-C in two places, and its error names the one that was first.
+	cancelled := strings.Contains(screen, "approval: interrupted") || strings.Contains(screen, "approval: context canceled")
+	if !cancelled || strings.Contains(screen, "Two interrupts") {
 		t.Errorf("Ctrl-C did not arrive once:\n%s", screen)
 	}
 	b.wantStatus(key, "free")
