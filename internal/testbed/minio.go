@@ -1,6 +1,8 @@
 package testbed
 
 import (
+	"archive/zip"
+	"bytes"
 	"context"
 	"crypto/ecdsa"
 	"crypto/elliptic"
@@ -17,6 +19,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"testing"
+	"testing/fstest"
 	"time"
 
 	"github.com/statelock/statelock/internal/testbed/tools"
@@ -149,24 +152,21 @@ func (s *Server) Client(t testing.TB, args ...string) error {
 // returns the server with that user's credentials.
 func (s *Server) User(t testing.TB, policyJSON string) *Server {
 	t.Helper()
-	policyFile := filepath.Join(t.TempDir(), "policy.json")
-	if err := os.WriteFile(policyFile, []byte(policyJSON), 0o600); err != nil {
-		t.Fatal(err)
-	}
 	user := s.Via(s.Endpoint)
 	user.AccessKey, user.SecretKey = freshName("user"), freshName("secret")
+
+	// An import is one cheap request. "mc admin user add" and "policy attach" each spend half a second on deriving keys.
+	var archive bytes.Buffer
+	files := zip.NewWriter(&archive)
+	Must(t, files.AddFS(fstest.MapFS{
+		"iam-assets/policies.json":      {Data: fmt.Appendf(nil, `{%q: %s}`, user.AccessKey, policyJSON)},
+		"iam-assets/users.json":         {Data: fmt.Appendf(nil, `{%q: {"secretKey": %q, "status": "enabled"}}`, user.AccessKey, user.SecretKey)},
+		"iam-assets/user_mappings.json": {Data: fmt.Appendf(nil, `{%q: {"version": 1, "policy": %[1]q}}`, user.AccessKey)},
+	}))
+	Must(t, files.Close())
+	path := filepath.Join(t.TempDir(), "iam.zip")
+	Must(t, os.WriteFile(path, archive.Bytes(), 0o600))
 	// MinIO serves S3 a moment before its user database is up.
-	err := poll(nil, func(context.Context) error {
-		return s.Client(t, "admin", "user", "add", "ALIAS", user.AccessKey, user.SecretKey)
-	})
-	if err == nil {
-		err = s.Client(t, "admin", "policy", "create", "ALIAS", user.AccessKey, policyFile)
-	}
-	if err == nil {
-		err = s.Client(t, "admin", "policy", "attach", "ALIAS", user.AccessKey, "--user", user.AccessKey)
-	}
-	if err != nil {
-		t.Fatal(err)
-	}
+	Must(t, poll(nil, func(context.Context) error { return s.Client(t, "admin", "cluster", "iam", "import", "ALIAS", path) }))
 	return user
 }
