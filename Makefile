@@ -29,7 +29,7 @@ given = $(if $(filter command line,$(origin $1)),$(value $1))
 test-aws:
 	$(if $(and $(call given,BUCKET),$(call given,TABLE)),,$(error name a versioned bucket and a lock table: make test-aws BUCKET=NAME TABLE=NAME))
 	@scripts/install-tools.sh
-	CI=true go test ./test/aws -v -count=1 -timeout 30m -bucket "$$BUCKET" -table "$$TABLE"
+	CI=true go test -tags long ./test/aws -v -count=1 -timeout 30m -bucket "$$BUCKET" -table "$$TABLE"
 
 # Needs only Go.
 demo:

@@ -33,7 +33,7 @@ func TestMain(m *testing.M) {
 var programs string
 
 var buildAll = sync.OnceValues(func() ([]byte, error) {
-	cmd := exec.Command("go", "build", "-buildvcs=false", "-o", programs+string(filepath.Separator), "./...")
+	cmd := exec.Command("go", "build", "-buildvcs=false", "-ldflags=-s -w", "-o", programs+string(filepath.Separator), "./...")
 	cmd.Env = buildEnv
 	return cmd.CombinedOutput()
 })

@@ -26,17 +26,13 @@ func lockctl(t *testing.T, c *clients.Client, code int, args ...string) clients.
 	return clients.WantExit(t, code, clients.Run(t, c.Lockctl(t, args...)))
 }
 
-// withClients runs a sample of the pairs of client and mode or, under the tag long, all six.
-func withClients(t *testing.T, sample map[clients.Mode]tools.Program, test func(*testing.T, tools.Program, clients.Mode)) {
-	for _, program := range []tools.Program{tools.Terraform, tools.OpenTofu} {
-		for _, mode := range clients.Modes {
-			if testbed.Long || sample[mode] == program {
-				t.Run(filepath.Base(string(program))+" "+string(mode), func(t *testing.T) {
-					t.Parallel()
-					test(t, program, mode)
-				})
-			}
-		}
+// withClients runs test with a sample of the clients and the modes.
+func withClients(t *testing.T, test func(*testing.T, tools.Program, clients.Mode)) {
+	for _, program := range testbed.Sample(t, tools.Terraform, tools.OpenTofu) {
+		t.Run(filepath.Base(string(program)), func(t *testing.T) {
+			t.Parallel()
+			clients.InModes(t, clients.Modes, func(t *testing.T, mode clients.Mode) { test(t, program, mode) })
+		})
 	}
 }
 
@@ -47,8 +43,7 @@ func passesDoctor(t *testing.T, scratch prefix) {
 }
 
 func worksBesideClients(t *testing.T, scratch prefix) {
-	sample := map[clients.Mode]tools.Program{clients.Lockfile: tools.OpenTofu, clients.Table: tools.Terraform}
-	withClients(t, sample, func(t *testing.T, program tools.Program, mode clients.Mode) {
+	withClients(t, func(t *testing.T, program tools.Program, mode clients.Mode) {
 		_, c, _ := initialized(t, scratch, program, mode)
 		id := strings.TrimSpace(lockctl(t, c, 0, "lock").Stdout)
 		testbed.WantText(t, clients.WantExit(t, 1, c.Run(t, "plan")).Stderr, "Error acquiring the state lock", id)
@@ -67,8 +62,7 @@ const waitsForAFile = `resource "terraform_data" "slow" {
 }`
 
 func fencesADeposedRun(t *testing.T, scratch prefix) {
-	sample := map[clients.Mode]tools.Program{clients.Lockfile: tools.Terraform, clients.Dual: tools.OpenTofu}
-	withClients(t, sample, func(t *testing.T, program tools.Program, mode clients.Mode) {
+	withClients(t, func(t *testing.T, program tools.Program, mode clients.Mode) {
 		b, first, key := initialized(t, scratch, program, mode)
 		lockctl(t, first, 0, "wrap", "--", first.Path(), "apply", "-auto-approve", "-var=value=before")
 		first.WriteFile(t, "slow.tf", waitsForAFile)

@@ -16,12 +16,7 @@ func (b *sandbox) forEachClient(test func(*sandbox, *clients.Client)) {
 	if b.Mode == clients.Table {
 		programs = append(programs, tools.OldTerraform)
 	}
-	if !testbed.Long { // Each client still runs, in one of the modes.
-		programs = []tools.Program{map[clients.Mode]tools.Program{
-			clients.Lockfile: tools.Terraform, clients.Dual: tools.OpenTofu, clients.Table: tools.OldTerraform,
-		}[b.Mode]}
-	}
-	for _, program := range programs {
+	for _, program := range testbed.Sample(b, programs...) {
 		b.T.Run(string(program), func(t *testing.T) {
 			own := newSandbox(t, b.Mode)
 			test(own, own.Client(program, key))

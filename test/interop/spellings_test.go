@@ -133,7 +133,7 @@ func TestTheLockOfAnyBackendThatAClientAcceptsIsSeenAndRemoved(t *testing.T) {
 	t.Parallel()
 	servers := &testbed.Servers{S3: testbed.NewMinIO(t, testbed.MinIOOptions{AnyRegion: true}), DynamoDB: testbed.Shared(t).DynamoDB}
 	unique := func() string { return fmt.Sprintf("odd-%x", rand.Uint64()) }
-	for _, program := range []tools.Program{tools.Terraform, tools.OldTerraform, tools.OpenTofu} {
+	for _, program := range testbed.Sample(t, tools.Terraform, tools.OldTerraform, tools.OpenTofu) {
 		t.Run(string(program), func(t *testing.T) {
 			t.Parallel()
 			accepted := 0

@@ -86,7 +86,7 @@ func TestAUnitsLockIsFoundInTheStoreThatItsClientIsSentTo(t *testing.T) {
 func TestAPathInABackendIsExpandedAsTheClientExpandsIt(t *testing.T) {
 	t.Parallel()
 	servers := testbed.Shared(t)
-	for _, program := range []tools.Program{tools.Terraform, tools.OpenTofu} {
+	for _, program := range testbed.Sample(t, tools.Terraform, tools.OpenTofu) {
 		c := clients.New(t, program, clients.Backend{
 			Servers: servers, Bucket: servers.Bucket(t), Key: "app.tfstate", Mode: clients.Lockfile,
 			Arguments: map[string]string{"profile": `"ci"`, "shared_credentials_files": `["$HOME/keys"]`},

@@ -18,19 +18,9 @@ import (
 // forEachVerb runs a test of what repair, seal and unseal have in common.
 func forEachVerb(t *testing.T, test func(f *fleet, verb string)) {
 	t.Parallel()
-	for _, verb := range []string{"repair", "seal", "unseal"} {
+	for _, verb := range testbed.Sample(t, "repair", "seal", "unseal") {
 		t.Run(verb, func(t *testing.T) { test(newFleet(t), verb) })
 	}
-}
-
-// forSlowVerbs is forEachVerb for a test that waits for leases or pauses. Only a long run tries more than seal.
-func forSlowVerbs(t *testing.T, test func(f *fleet, verb string)) {
-	forEachVerb(t, func(f *fleet, verb string) {
-		if verb != "seal" {
-			testbed.OnlyLong(f)
-		}
-		test(f, verb)
-	})
 }
 
 // prepare fills an empty bucket with states that need the verb.
@@ -186,7 +176,7 @@ func (f *fleet) atRequest(n int, match faultproxy.Matcher, do faultproxy.Action)
 }
 
 func TestAChangeKilledAtAnyRequestFinishesWhenRunAgain(t *testing.T) {
-	forSlowVerbs(t, func(f *fleet, verb string) {
+	forEachVerb(t, func(f *fleet, verb string) {
 		// The run for the nth state is killed once its nth request has taken effect.
 		keys := numbered(32)
 		f.prepare(verb, keys...)
@@ -235,7 +225,7 @@ func TestAChangeKilledAtAnyRequestFinishesWhenRunAgain(t *testing.T) {
 }
 
 func TestAChangeSurvivesALostReplyToAnyWrite(t *testing.T) {
-	forSlowVerbs(t, func(f *fleet, verb string) {
+	forEachVerb(t, func(f *fleet, verb string) {
 		keys := numbered(16)
 		f.prepare(verb, keys...)
 		for i, key := range keys {
@@ -252,7 +242,7 @@ func TestAChangeSurvivesALostReplyToAnyWrite(t *testing.T) {
 }
 
 func TestTwoRunsAtOnceBothFinish(t *testing.T) {
-	forSlowVerbs(t, func(f *fleet, verb string) {
+	forEachVerb(t, func(f *fleet, verb string) {
 		keys := numbered(12)
 		f.prepare(verb, keys...)
 		first, second := clients.Start(f, f.command(verb, "", "--yes")), clients.Start(f, f.command(verb, "", "--yes"))

@@ -118,6 +118,7 @@ func (r *repository) follow(line, open string) {
 }
 
 func TestFollowingTheGuideNeverLetsTwoCheckoutsApplyAtOnce(t *testing.T) {
+	testbed.OnlyLong(t)
 	r := &repository{fleet: newFleet(t), workplaces: map[string][]workplace{}}
 	prod := r.secondBucket()
 	r.declareUnits(prod, tableOnly)

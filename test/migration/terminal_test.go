@@ -80,7 +80,7 @@ func TestOnATerminalAChangeAsksAndShowsProgress(t *testing.T) {
 }
 
 func TestAnInterruptedChangeLeavesNoLock(t *testing.T) {
-	forSlowVerbs(t, func(f *fleet, verb string) {
+	forEachVerb(t, func(f *fleet, verb string) {
 		keys := numbered(40)
 		f.prepare(verb, keys...)
 		f.tableProxy.SetDelay(100 * time.Millisecond)

@@ -58,7 +58,7 @@ func TestADeniedReadDoesNotSpoilTheNextWrite(t *testing.T) {
 }
 
 func TestContendersOnOneClientGetTheLockOrErrHeldAndNoDoubt(t *testing.T) {
-	for _, m := range threeModes {
+	for _, m := range testbed.Sample(t, threeModes...) {
 		t.Run(m.name, func(t *testing.T) {
 			l := newPlace(t).locker(t, m)
 			var (

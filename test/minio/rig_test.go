@@ -3,6 +3,7 @@ package minio_test
 import (
 	"errors"
 	"net/http"
+	"slices"
 	"testing"
 	"time"
 
@@ -125,10 +126,10 @@ func newRig(t *testing.T, m mode, p place) *rig {
 	return r
 }
 
-// inModes runs check in a parallel subtest for each mode.
+// inModes runs check in a parallel subtest for each of a sample of the modes.
 func inModes(t *testing.T, modes []mode, check func(r *rig)) {
 	t.Parallel()
-	for _, m := range modes {
+	for _, m := range testbed.Sample(t, modes...) {
 		t.Run(m.name, func(t *testing.T) {
 			t.Parallel()
 			check(newRig(t, m, newPlace(t)))
@@ -136,15 +137,16 @@ func inModes(t *testing.T, modes []mode, check func(r *rig)) {
 	}
 }
 
-// inEachStore runs check in a parallel subtest for each store of each mode.
+// inEachStore runs check in a parallel subtest for each store, in a sample of the modes that use that store.
 func inEachStore(t *testing.T, modes []mode, check func(r *rig, h half)) {
 	t.Parallel()
-	for _, m := range modes {
-		for i, store := range m.stores() {
+	for _, store := range dualMode.stores() {
+		using := slices.DeleteFunc(slices.Clone(modes), func(m mode) bool { return !slices.Contains(m.stores(), store) })
+		for _, m := range testbed.Sample(t, using...) {
 			t.Run(m.name+"/"+string(store), func(t *testing.T) {
 				t.Parallel()
 				r := newRig(t, m, newPlace(t))
-				check(r, r.halves[i])
+				check(r, r.halves[slices.Index(m.stores(), store)])
 			})
 		}
 	}

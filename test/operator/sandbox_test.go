@@ -49,18 +49,9 @@ func newSandbox(t *testing.T, mode clients.Mode) *sandbox {
 	return &sandbox{t, clients.NewSandbox(t, mode, testbed.Versioned)}
 }
 
-// sampledModes has every mode under the tag long, and otherwise the one that uses both stores.
-func sampledModes() []clients.Mode {
-	if testbed.Long {
-		return clients.Modes
-	}
-	return []clients.Mode{clients.Dual}
-}
-
-// inEveryMode runs test in each of sampledModes.
 func inEveryMode(t *testing.T, test func(*sandbox)) {
 	t.Parallel()
-	clients.InModes(t, sampledModes(), func(t *testing.T, mode clients.Mode) { test(newSandbox(t, mode)) })
+	clients.InModes(t, clients.Modes, func(t *testing.T, mode clients.Mode) { test(newSandbox(t, mode)) })
 }
 
 func always(match faultproxy.Matcher, do faultproxy.Action) faultproxy.Rule {

@@ -52,7 +52,7 @@ func changesBucket(r faultproxy.Request) bool {
 
 func TestSetupMakesADirectoryReadyForTerraformAndIsSafeToRepeat(t *testing.T) {
 	t.Parallel()
-	for _, mode := range sampledModes() {
+	for _, mode := range testbed.Sample(t, clients.Modes...) {
 		t.Run(string(mode), func(t *testing.T) {
 			t.Parallel()
 			b := emptySandbox(t, testbed.Shared(t), mode)

@@ -114,11 +114,7 @@ func isInstalledByTheAction(t *testing.T, s snapshot) {
 }
 
 func isBuiltByTheAction(t *testing.T, s snapshot) {
-	refs := []string{"v9.9.9"}
-	if testbed.Long {
-		refs = append(refs, "main")
-	}
-	for _, ref := range refs {
+	for _, ref := range []string{"v9.9.9", "main"} {
 		j := newJob(t, t.TempDir(), append(testbed.Env(), "GOOS=windows"))
 		result := j.use(s.repo, ref, map[string]string{"releases-url": serveRelease(t, t.TempDir())})
 		testbed.WantText(t, clients.WantExit(t, 0, result).Stdout, "Building")

@@ -65,6 +65,7 @@ func (s service) start(t *testing.T, dir string) string {
 }
 
 func TestTheComposeServicesPassTheirHealthChecksAndTheConformanceSuite(t *testing.T) {
+	testbed.OnlyLong(t)
 	t.Parallel()
 	var project struct{ Services map[string]service }
 	config := run(t, inCheckout(t, "."), []string{"PATH=" + os.Getenv("PATH"), "HOME=" + t.TempDir()},

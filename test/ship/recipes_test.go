@@ -109,6 +109,7 @@ func commands(t *testing.T, heading string) (all []string) {
 }
 
 func TestTheGuidesPlanDriftAndFreezeWorkflowsWork(t *testing.T) {
+	testbed.OnlyLong(t)
 	t.Parallel()
 	j, _ := repository(t, "prod")
 	inProd := func(heading string) string { return "cd prod\n" + strings.Join(commands(t, heading), "\n") }

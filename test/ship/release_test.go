@@ -9,7 +9,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"regexp"
 	"runtime"
 	"runtime/debug"
 	"slices"
@@ -32,14 +31,10 @@ func (s snapshot) file(platform, extension string) string {
 	return filepath.Join(s.repo, "dist", "lockctl_"+s.version+"_"+platform+"."+extension)
 }
 
-// buildSnapshot builds for this platform alone, except under the tag long: each other one compiles the AWS SDK again.
 func buildSnapshot(t *testing.T) snapshot {
 	goreleaser := tools.Path(t, tools.GoReleaser)
 	repo := publish(t)
 	run(t, repo, testbed.Env(), goreleaser, "check")
-	if config := filepath.Join(repo, ".goreleaser.yaml"); !testbed.Long {
-		writeFile(t, config, regexp.MustCompile(`targets: .*`).ReplaceAllString(readFile(t, config), "targets: ["+thisPlatform+"]"))
-	}
 	run(t, repo, testbed.Env(), goreleaser, "release", "--snapshot", "--clean")
 	var metadata struct{ Version string }
 	testbed.Must(t, json.Unmarshal([]byte(readFile(t, repo, "dist", "metadata.json")), &metadata))
@@ -47,6 +42,7 @@ func buildSnapshot(t *testing.T) snapshot {
 }
 
 func TestARelease(t *testing.T) {
+	testbed.OnlyLong(t)
 	t.Parallel()
 	s := buildSnapshot(t)
 	for name, test := range map[string]func(*testing.T, snapshot){
@@ -65,10 +61,7 @@ func TestARelease(t *testing.T) {
 }
 
 func hasChecksums(t *testing.T, s snapshot) {
-	platforms := []string{thisPlatform}
-	if testbed.Long {
-		platforms = []string{"linux_amd64", "linux_arm64", "darwin_amd64", "darwin_arm64", "windows_amd64", "windows_arm64"}
-	}
+	platforms := []string{"linux_amd64", "linux_arm64", "darwin_amd64", "darwin_arm64", "windows_amd64", "windows_arm64"}
 	extensions := map[string][]string{"linux": {"tar.gz", "deb", "rpm", "apk"}, "darwin": {"tar.gz"}, "windows": {"zip"}}
 	var want []string
 	for _, platform := range platforms {

@@ -22,7 +22,7 @@ import (
 // runs on backendtest, which therefore cannot drift from the real servers.
 func onServersAndInMemory(t *testing.T, test func(*testing.T, *sandbox)) {
 	t.Parallel()
-	inModes(t, someModes(), test)
+	inModes(t, clients.Modes, test)
 	trusted(t, test)
 	inMemory(t, clients.Modes, test)
 }

@@ -13,23 +13,15 @@ import (
 	"github.com/statelock/statelock/lock"
 )
 
-var programs = map[string]tools.Program{"terraform": tools.Terraform, "tofu": tools.OpenTofu, "terraform-1.5.7": tools.OldTerraform}
-
-// withEveryClientIn gives the old Terraform the one mode that it has. Unless the run is long,
-// it takes only Terraform, in the last mode.
+// withEveryClientIn runs test with a sample of the clients and the modes. The old Terraform has only the table.
 func withEveryClientIn(t *testing.T, modes []clients.Mode, test func(*testing.T, *sandbox, *clients.Client)) {
 	t.Parallel()
-	for name, program := range programs {
+	for _, program := range testbed.Sample(t, tools.Terraform, tools.OpenTofu, tools.OldTerraform) {
 		modes := modes
 		if program == tools.OldTerraform {
 			modes = []clients.Mode{clients.Table}
 		}
-		if !testbed.Long {
-			if modes = modes[len(modes)-1:]; program != tools.Terraform {
-				continue
-			}
-		}
-		t.Run(name, func(t *testing.T) {
+		t.Run(string(program), func(t *testing.T) {
 			t.Parallel()
 			inModes(t, modes, func(t *testing.T, b *sandbox) { test(t, b, b.client(program)) })
 		})
@@ -105,7 +97,7 @@ const encryption = `terraform {
 
 func TestStateThatOpenTofuEncryptedPassesThroughUnchanged(t *testing.T) {
 	t.Parallel()
-	inModes(t, someModes(), func(t *testing.T, b *sandbox) {
+	inModes(t, clients.Modes, func(t *testing.T, b *sandbox) {
 		c := clients.New(t, tools.OpenTofu, b.Backend)
 		c.WriteFile(t, "encryption.tf", encryption)
 		c.Init(t)
@@ -124,29 +116,29 @@ func TestStateThatOpenTofuEncryptedPassesThroughUnchanged(t *testing.T) {
 func TestWeAndRealClientsSeeTheSameWorkspaces(t *testing.T) {
 	t.Parallel()
 	for i, test := range []struct {
-		program string
+		program tools.Program
 		mode    clients.Mode
 		prefix  *string
 		dir     string
 	}{
-		{"terraform", clients.Lockfile, nil, "env:"},
-		{"terraform", clients.Table, new("spaces/all"), "spaces/all"},
-		{"terraform", clients.Dual, new(""), ""},
-		{"tofu", clients.Dual, nil, "env:"},
-		{"tofu", clients.Lockfile, new("spaces/all"), "spaces/all"},
-		{"tofu", clients.Table, new(""), ""},
-		{"terraform-1.5.7", clients.Table, nil, "env:"},
+		{tools.Terraform, clients.Lockfile, nil, "env:"},
+		{tools.Terraform, clients.Table, new("spaces/all"), "spaces/all"},
+		{tools.Terraform, clients.Dual, new(""), ""},
+		{tools.OpenTofu, clients.Dual, nil, "env:"},
+		{tools.OpenTofu, clients.Lockfile, new("spaces/all"), "spaces/all"},
+		{tools.OpenTofu, clients.Table, new(""), ""},
+		{tools.OldTerraform, clients.Table, nil, "env:"},
 	} {
 		if i > 1 && !testbed.Long {
 			break
 		}
-		t.Run(test.program+"/"+string(test.mode)+"/"+strconv.Quote(test.dir), func(t *testing.T) {
+		t.Run(string(test.program)+"/"+string(test.mode)+"/"+strconv.Quote(test.dir), func(t *testing.T) {
 			t.Parallel()
 			b := newSandbox(t, test.mode)
 			if b.cfg.WorkspaceKeyPrefix = test.prefix; test.prefix != nil {
 				b.Arguments = map[string]string{"workspace_key_prefix": strconv.Quote(*test.prefix)}
 			}
-			c := b.client(programs[test.program])
+			c := b.client(test.program)
 			c.MustRun(t, "workspace", "new", "theirs")
 			c.Apply(t, "applied")
 			theirs := b.read("theirs")

@@ -78,7 +78,7 @@ func killWriterAfter(t *testing.T, b *sandbox, n int32) bool {
 
 func TestProcessKilledBetweenAnyTwoRequestsOfAWriteLeavesStateThatTerraformReads(t *testing.T) {
 	t.Parallel()
-	inModes(t, someModes(), func(t *testing.T, b *sandbox) {
+	inModes(t, clients.Modes, func(t *testing.T, b *sandbox) {
 		terraform, direct := b.client(tools.Terraform), b.cfg
 		outcomes := map[string]bool{}
 		for n := int32(1); ; n++ {

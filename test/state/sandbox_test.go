@@ -77,14 +77,6 @@ func inModesOn(t *testing.T, store *testbed.Server, modes []clients.Mode, test f
 	clients.InModes(t, modes, func(t *testing.T, mode clients.Mode) { test(t, newSandboxOn(t, store, mode)) })
 }
 
-// someModes is every mode in a long run. Otherwise it is the one that uses both stores.
-func someModes() []clients.Mode {
-	if testbed.Long {
-		return clients.Modes
-	}
-	return []clients.Mode{clients.Dual}
-}
-
 // inEveryMode also takes the path that AWS gets, on which only the store's
 // conditions guard a write.
 func inEveryMode(t *testing.T, test func(*testing.T, *sandbox)) {

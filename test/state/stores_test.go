@@ -160,7 +160,7 @@ func TestKeyWithoutEncryptIsRefusedSinceRealClientsIgnoreIt(t *testing.T) {
 	b := newSandbox(t, clients.Lockfile)
 	key := base64.StdEncoding.EncodeToString(make([]byte, 32))
 	b.Arguments = map[string]string{"sse_customer_key": strconv.Quote(key)}
-	for _, program := range []tools.Program{tools.Terraform, tools.OpenTofu} {
+	for _, program := range testbed.Sample(t, tools.Terraform, tools.OpenTofu) {
 		b.client(program).Apply(t, string(program))
 		testbed.Equal(t, "that their state reads without the key", strings.Contains(b.read("default"), string(program)), true)
 	}

@@ -83,7 +83,7 @@ func TestDeposedHolderCannotWriteEvenBeforeItsSuccessorHas(t *testing.T) {
 
 func TestHolderWhoseLeaseWasTakenOverCannotWrite(t *testing.T) {
 	t.Parallel()
-	inModes(t, someModes(), func(t *testing.T, b *sandbox) {
+	inModes(t, clients.Modes, func(t *testing.T, b *sandbox) {
 		b.write("default", "old")
 		direct := b.open()
 		store, table := b.proxies()

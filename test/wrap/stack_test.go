@@ -39,14 +39,10 @@ var setups = []setup{
 	{"tofu-table", tools.OpenTofu, clients.Table},
 }
 
-// forEachClient runs test once with each client, and so once in each mode. Outside the long run, one client stands for all.
+// forEachClient runs test with a sample of the clients, each in a mode of its own.
 func forEachClient(t *testing.T, test func(*stack, *checkout)) {
 	t.Parallel()
-	sample := setups[:3]
-	if !testbed.Long {
-		sample = sample[len(t.Name())%3:][:1]
-	}
-	for _, s := range sample {
+	for _, s := range testbed.Sample(t, setups[:3]...) {
 		t.Run(s.name, func(t *testing.T) {
 			t.Parallel()
 			stack := newStack(t, s.mode)

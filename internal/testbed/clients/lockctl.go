@@ -67,7 +67,7 @@ var buildLockctl = sync.OnceValues(func() (string, error) {
 	if runtime.GOOS == "windows" {
 		path += ".exe"
 	}
-	_, err = goCommand("build", "-buildvcs=false", "-o", path, "./cmd/lockctl")
+	_, err = goCommand("build", "-buildvcs=false", "-ldflags=-s -w", "-o", path, "./cmd/lockctl")
 	return path, err
 })
 

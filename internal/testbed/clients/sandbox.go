@@ -62,9 +62,9 @@ func SandboxOn(t testing.TB, backend Backend) Sandbox {
 	return b
 }
 
-// InModes runs test in a parallel subtest for each mode.
+// InModes runs test in a parallel subtest for each of a [testbed.Sample] of the modes.
 func InModes(t *testing.T, modes []Mode, test func(*testing.T, Mode)) {
-	for _, mode := range modes {
+	for _, mode := range testbed.Sample(t, modes...) {
 		t.Run(string(mode), func(t *testing.T) {
 			t.Parallel()
 			test(t, mode)

@@ -17,8 +17,8 @@ import (
 
 // withEachClient gives test an initialised client. Table mode is the one that all three have.
 func withEachClient(t *testing.T, test func(*testing.T, *clients.Client, clients.Backend)) {
-	for name, program := range map[string]tools.Program{"terraform": tools.Terraform, "old terraform": tools.OldTerraform, "tofu": tools.OpenTofu} {
-		t.Run(name, func(t *testing.T) {
+	for _, program := range testbed.Sample(t, tools.Terraform, tools.OldTerraform, tools.OpenTofu) {
+		t.Run(string(program), func(t *testing.T) {
 			t.Parallel()
 			servers := testbed.Shared(t)
 			backend := clients.Backend{Servers: servers, Bucket: servers.Bucket(t), Key: "app/state", Table: servers.Table(t), Mode: clients.Table}

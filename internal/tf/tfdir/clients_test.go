@@ -30,7 +30,7 @@ func tableBackend(t *testing.T, arguments map[string]string) clients.Backend {
 }
 
 func forEachClient(t *testing.T, test func(*testing.T, tools.Program)) {
-	for _, program := range []tools.Program{tools.Terraform, tools.OldTerraform, tools.OpenTofu} {
+	for _, program := range testbed.Sample(t, tools.Terraform, tools.OldTerraform, tools.OpenTofu) {
 		t.Run(string(program), func(t *testing.T) {
 			t.Parallel()
 			test(t, program)
