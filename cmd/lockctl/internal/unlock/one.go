@@ -122,15 +122,13 @@ func printUnlocked(o *options, t *target.Target, entry lock.Entry, removed bool)
 	if o.JSON {
 		return console.JSON(o.Console, result{Entry: view.JSON(entry, time.Now()), Removed: removed})
 	}
+	// A terminal shows the holder already, above the question. A file or a pipe has not had it.
+	if removed && !o.yes && o.Console.OutColumns > 0 {
+		return nil
+	}
 	rows := cli.Details(t, entry)
 	if removed {
 		rows[view.StatusRow] = console.Cells("Status:", "removed")
-	}
-	// The holder stands above the question already, and a pipe may well end on the same terminal.
-	if asked := removed && !o.yes; asked && o.Console.OutColumns > 0 {
-		return nil
-	} else if asked {
-		rows = rows[:view.StatusRow+1]
 	}
 	return o.Console.Print(o.Console.Table(rows))
 }

@@ -65,14 +65,13 @@ func TestALockThatChangedHandsIsNoFailureOfABulkUnlock(t *testing.T) {
 	clitest.WantOutput(t, after(lock.ErrAccessDenied), "", cli.ExitFailed, "could not unlock s3://bkt/k: access denied", "removed 1 lock")
 }
 
-func TestAHolderThatWasShownAboveTheQuestionIsNotRepeatedInAPipe(t *testing.T) {
+// The question goes to standard error, so a log of standard output must name the holder itself.
+func TestAFileOrPipeGetsTheHolderEvenAfterTheQuestion(t *testing.T) {
 	entry := lock.Entry{Bucket: "bkt", Key: "k", Records: []lock.Record{{Status: lock.StatusHeld, Info: lock.Info{Who: "ann"}}}}
 	command := func(env *cli.Env) *cobra.Command {
 		return newCommand(env, func(_ context.Context, o *options) error { return printUnlocked(o, &target.Target{}, entry, true) })
 	}
-	if _, screen := clitest.Run(t, command, ""); screen.Stdout.String() != "State:   s3://bkt/k\nStatus:  removed\n" {
-		t.Errorf("it printed:\n%s", &screen.Stdout)
-	}
+	clitest.WantOutput(t, command, "", 0, "Status: removed", "Who: ann")
 	clitest.WantOutput(t, command, "--yes", 0, "Status: removed", "Who: ann")
 	clitest.WantOutput(t, command, "--json", 0, `"who": "ann"`)
 }
