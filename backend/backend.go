@@ -135,8 +135,7 @@ func (b *Backend) hold(ctx context.Context, workspace string, take func(key stri
 	held := &engine.State{Backend: b.inner(), Key: key, Hold: hold, Session: b.inner().States().Session(key, hold)}
 	// The dead lock was the only sign of that apply, and the next lockctl will not see it.
 	if dead, replaced := hold.Replaced(); replaced && record.ParseOperation(dead.Operation).Command != "" {
-		err := unfinished.AfterTakeOver(ctx, b.inner(), key, hold)
-		if held.CleanedUp = err == nil; err != nil {
+		if held.SerialRaised, err = unfinished.AfterTakeOver(ctx, b.inner(), key, hold); err != nil {
 			b.inner().States().Logger.WarnContext(ctx, "could not make the plans from before an unfinished apply stale", "key", key, "error", err)
 		}
 	}

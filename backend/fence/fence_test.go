@@ -53,3 +53,16 @@ func TestATakeOverRaisesTheSerialOnce(t *testing.T) {
 		})
 	}
 }
+
+// Lock finds no state, and so no serial. A plan that was made from no state has serial 0, like the new one.
+func TestAStateThatIsCreatedAfterATakeOverStillHasItsSerialRaised(t *testing.T) {
+	t.Parallel()
+	ctx, b := t.Context(), openInMemory()
+	dead := must(b.Lock(ctx, "default", lock.Request{Operation: "lockctl run deploy.sh", Lease: lock.MinLease}))
+	testbed.Must(t, dead.Detach())
+
+	s := must(b.Lock(ctx, "default", lock.Request{Wait: time.Minute}))
+	testbed.Must(t, s.Write(ctx, backend.EmptyState()))
+	defer must(fence.Start(s)).Close()
+	testbed.WantText(t, string(must(b.Read(ctx, "default"))), `"serial":1,`)
+}

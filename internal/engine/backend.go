@@ -142,6 +142,6 @@ type State struct {
 	Key     string
 	Hold    *protocol.Hold
 	Session *state.Session
-	// CleanedUp is set if Hold replaced a dead holder, and Backend.Lock has cleaned up after that one.
-	CleanedUp bool
+	// SerialRaised is set if Hold replaced a dead holder, and Backend.Lock has raised the serial after that one.
+	SerialRaised bool
 }

@@ -53,16 +53,18 @@ func RanTerraform(holder lock.Info) bool {
 }
 
 // AfterTakeOver mends the digest and raises the serial, as far as the holder that hold
-// replaced calls for that. If it replaced none, no request is sent.
-func AfterTakeOver(ctx context.Context, b *engine.Backend, key string, hold *protocol.Hold) error {
+// replaced calls for that. If it replaced none, no request is sent. Raised may be unset with
+// no error, as where there is no state yet.
+func AfterTakeOver(ctx context.Context, b *engine.Backend, key string, hold *protocol.Hold) (raised bool, err error) {
 	dead, replaced := hold.ReplacedRecord()
 	if !replaced {
-		return nil
+		return false, nil
 	}
 	dead = Behind(ctx, b, key, dead)
-	err := MendDigest(ctx, b, key, dead)
+	err = MendDigest(ctx, b, key, dead)
 	if err == nil && Suspect(dead.Info) {
 		err = RaiseSerial(ctx, b, key, hold, RanTerraform(dead.Info))
+		raised = err == nil
 	}
 	if NoSignOfTerraform(dead.Info, err) {
 		err = nil
@@ -70,7 +72,7 @@ func AfterTakeOver(ctx context.Context, b *engine.Backend, key string, hold *pro
 	if err == nil {
 		RemoveGuest(ctx, b, key, dead)
 	}
-	return err
+	return raised, err
 }
 
 var errNoState = errors.New("there is no state yet, and OpenTofu may expect an encrypted one")
