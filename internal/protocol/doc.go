@@ -5,10 +5,14 @@
 // A request that failed may have been applied, so nothing is decided before reading the record
 // back. And no two writes have the same body, so a read tells which write landed.
 //
-// The prefixes of the files are chapters, and each needs only those before it:
+// The prefixes of the files are chapters:
 //
-//	lock_       A plain lock. Start with lock_acquire.go, lock_lost_reply.go and lock_release.go.
+//	lock_       A plain lock.
 //	lease_      A lock that is renewed, and that others may take over when the renewals stop.
 //	supervise_  A lock that guards another program's writes, as lockctl's do.
 //	queue_      Waiting in order of arrival.
+//	migration_  The seal, which is a record that shuts a state's users out of the table.
+//
+// Read store.go and lock_claim.go first, then lock_acquire.go, lock_lost_reply.go, lock_hold.go and
+// lock_release.go. Their calls into the other chapters change nothing for a plain lock.
 package protocol

@@ -10,32 +10,11 @@ import (
 // storeClockMargin covers the rounding of the store's two times to whole seconds.
 const storeClockMargin = time.Second
 
-// A sighting is the latest read of a record, and what the reads so far prove about it.
-type sighting struct {
-	Object
-	// valid is false before the first read.
-	valid bool
-	// since is when the first reply with this revision arrived.
-	since retry.Instant
-	// changed is set if an earlier read found something else.
-	changed bool
-	// expired is set once the record has surely gone unrenewed for its whole lease.
-	expired bool
-}
-
-// next adds a read that was sent at asked and answered at answered.
-func (s sighting) next(found Object, asked, answered retry.Instant) sighting {
-	if !s.valid || s.Revision != found.Revision {
-		s = sighting{valid: true, since: answered, changed: s.valid}
-	}
-	s.Object = found
-	if found.Lease > 0 {
-		// Either we have watched this revision for a whole lease, or the store's clock says that
-		// it was that old. If we saw it arrive, we know its age without the store's clock.
-		s.expired = asked.AtLeastSince(s.since) >= found.Lease || !s.changed && expiredByStoreClock(found) ||
-			timedLockEnded(found, asked)
-	}
-	return s
+// provesExpiry reports whether a lease had gone unrenewed for its whole length when the read was
+// sent. Either we have watched this revision that long, or the store's clock says that it was that
+// old. If we saw it arrive, we know its age without the store's clock.
+func (s sighting) provesExpiry(asked retry.Instant) bool {
+	return asked.AtLeastSince(s.since) >= s.Lease || !s.changed && expiredByStoreClock(s.Object) || timedLockEnded(s.Object, asked)
 }
 
 // timedLockEnded judges a lock of lockctl lock --for by the clients' clocks, where the store has

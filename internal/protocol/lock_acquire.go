@@ -45,6 +45,11 @@ func (l *Locker) Lock(ctx context.Context, key string, req lock.Request) (lock.H
 	return asInterface(l.LockOn(ctx, key, req, Terms{}))
 }
 
+// LockOn is Lock on a supervisor's terms. A plain lock has none.
+func (l *Locker) LockOn(ctx context.Context, key string, req lock.Request, terms Terms) (*Hold, error) {
+	return l.acquire(ctx, key, req, terms, req.Lease > 0)
+}
+
 // asInterface keeps a nil *Hold from becoming a lock.Hold that is not nil.
 func asInterface(hold *Hold, err error) (lock.Hold, error) {
 	if err != nil {
@@ -106,6 +111,7 @@ func (a *acquisition) attempt(ctx context.Context) error {
 			return err
 		}
 	}
+	// Only a lease can have gone stale while the records were taken.
 	if err := a.renewIfStale(ctx); err != nil {
 		return err
 	}
@@ -140,6 +146,7 @@ func (a *acquisition) take(ctx context.Context, c *claim) error {
 		if vanished >= maxVanished {
 			return a.noHolderError(c, readErr)
 		}
+		// Only a supervisor is asked, and only if the write replaces an expired record.
 		if err := a.askToTakeOver(ctx, c); err != nil {
 			return err
 		}
@@ -187,6 +194,7 @@ func (a *acquisition) noHolderError(c *claim, readErr error) error {
 // must end. That includes a delete with no answer from a store that is not trusted, since
 // it could arrive late and remove the record of the next attempt.
 func (a *acquisition) rollBack(ctx context.Context) error {
+	// Only a supervisor that has taken over from an unfinished run leaves its record in place.
 	if a.mustLeaveMark() {
 		return &lock.UnknownOutcomeError{ID: a.id(), Err: errMarkLeft}
 	}

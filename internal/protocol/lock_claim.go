@@ -22,6 +22,31 @@ type write struct {
 	inFlight bool
 }
 
+// A sighting is the latest read of a record, and what the reads so far prove about it.
+type sighting struct {
+	Object
+	// valid is false before the first read.
+	valid bool
+	// since is when the first reply with this revision arrived.
+	since retry.Instant
+	// changed is set if an earlier read found something else.
+	changed bool
+	// expired is set once the record has surely gone unrenewed for its whole lease.
+	expired bool
+}
+
+// next adds a read that was sent at asked and answered at answered.
+func (s sighting) next(found Object, asked, answered retry.Instant) sighting {
+	if !s.valid || s.Revision != found.Revision {
+		s = sighting{valid: true, since: answered, changed: s.valid}
+	}
+	s.Object = found
+	if found.Lease > 0 {
+		s.expired = s.provesExpiry(asked)
+	}
+	return s
+}
+
 // A claim is what one Lock call has written to one store, and what it knows of the
 // result. One goroutine uses it at a time.
 type claim struct {

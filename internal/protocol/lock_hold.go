@@ -126,6 +126,7 @@ func (h *Hold) Check(ctx context.Context) error {
 // checkRecord reads one record once, and ends the hold unless it is ours. It may run
 // beside a renewal.
 func (h *Hold) checkRecord(ctx context.Context, c *claim) error {
+	// stored and answers serve supervision. A plain lock needs only the question of who owns the record.
 	asked, stored := c.clock.Now(), c.supervision.lastStored()
 	found, err := c.store.read(ctx, h.key)
 	switch {

@@ -163,6 +163,7 @@ func (c *claim) release(ctx context.Context, warn func(error)) error {
 	}
 	c.removal.renewable = c.hasWriteInFlight()
 	err := c.remove(ctx, c.store, c.key, revision, &c.removal, c.findOwn)
+	// In a migration, a seal that replaced our record has released it.
 	if c.sawOwnSeal() {
 		c.removal.done, err = true, nil
 	}

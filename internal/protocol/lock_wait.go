@@ -78,7 +78,13 @@ func (a *acquisition) worthWaiting(failure error) bool {
 		return false
 	}
 	if held, ok := errors.AsType[*lock.HeldError](failure); ok {
-		return !held.Entry.Sealed() && (!a.supervisor.outlasting && a.remaining() > 0 || a.outlast())
+		if held.Entry.Sealed() {
+			return false
+		}
+		if a.remaining() > 0 && !a.supervisor.outlasting {
+			return true
+		}
+		return a.outlast() // Only a supervisor waits past the limit, for a holder that may be dead.
 	}
 	if a.remaining() <= 0 {
 		return false

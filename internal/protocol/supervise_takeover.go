@@ -43,11 +43,6 @@ type supervisor struct {
 	marked, outlasting bool
 }
 
-// LockOn is Lock on the given terms.
-func (l *Locker) LockOn(ctx context.Context, key string, req lock.Request, terms Terms) (*Hold, error) {
-	return l.acquire(ctx, key, req, terms, req.Lease > 0)
-}
-
 // A vetoError is the error of TakeOver. Whatever it wraps, it ends a wait.
 type vetoError struct{ error }
 

@@ -64,8 +64,8 @@ var mutants = []mutant{
 		"ticket := uuid.NewString()", "ticket := uuid.Nil.String()",
 		"TestALateDigestAndACrashLeaveTheStateReadable", readable,
 	},
-	{"expiry of leases alone", "protocol/lease_expiry.go", "if found.Lease > 0 {", "if found.Exists() {", seeded, onlyLeases},
-	{"expiry", "protocol/lease_expiry.go", "if found.Lease > 0 {", "if false {", seeded, liveness},
+	{"expiry of leases alone", "protocol/lock_claim.go", "if found.Lease > 0 {", "if found.Exists() {", seeded, onlyLeases},
+	{"expiry", "protocol/lock_claim.go", "if found.Lease > 0 {", "if false {", seeded, liveness},
 	{"Inspect's errors", "protocol/lock_inspect.go", "if err := join(errs...); err != nil {", "if err := join(errs[:0]...); err != nil {", seeded, noGuess},
 	{
 		"ending the call after an unanswered roll-back", "protocol/lock_acquire.go",

@@ -16,7 +16,7 @@ import (
 	"github.com/statelock/statelock/lock"
 )
 
-// This file has AWS's own variants: directory buckets, Multi-Region Access Points and new buckets.
+// This file has AWS's special kinds of bucket: directory buckets, Multi-Region Access Points and new buckets.
 
 // AWS reserves these endings for directory buckets and their access points.
 func isDirectoryBucket(name string) bool {
