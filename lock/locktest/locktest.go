@@ -4,6 +4,7 @@ package locktest
 
 import (
 	"errors"
+	"strings"
 	"testing"
 	"time"
 
@@ -13,7 +14,7 @@ import (
 // patience bounds what must happen soon. It is generous, for loaded machines.
 const patience = time.Minute
 
-// Run checks the contract of [lock.Locker] in parallel subtests. Each calls open
+// Run checks the contract of [lock.Locker] in subtests, some of them parallel. Each calls open
 // once, for a Locker on a store that has no locks and that no other subtest uses.
 func Run(t *testing.T, open func(t *testing.T) lock.Locker) {
 	t.Helper()
@@ -39,8 +40,9 @@ func Run(t *testing.T, open func(t *testing.T) lock.Locker) {
 		{"ForceUnlockEndsALeaseThatWasRenewedSince", suite.leaseForced},
 	} {
 		t.Run(c.name, func(t *testing.T) {
-			// A burst of requests could keep a slow store from renewing the other checks' short leases.
-			if c.name != "OneOfManyRacersWins" {
+			// Parallel subtests start when the others have ended. So only those that wait out a lease are
+			// parallel, and the others' requests cannot keep a slow store from renewing it.
+			if strings.Contains(c.name, "Lease") {
 				t.Parallel()
 			}
 			c.check(suite{T: t, locker: open(t)})
