@@ -1,18 +1,28 @@
-"""Serves moto on the loopback port given, one request at a time.
-
-moto checks a write's condition and then writes, with no lock between the two.
-AWS does both in one step, so requests must not overlap.
-"""
+"""Serves moto on the loopback port given, and corrects two ways in which it differs from AWS."""
 
 import io
 import sys
 import threading
 
+from moto.s3 import responses
 from moto.server import DomainDispatcherApplication, create_backend_app
 from werkzeug.serving import run_simple
 from werkzeug.wsgi import get_input_stream
 
+# AWS lists a key's versions and delete markers together, newest first. moto lists the markers
+# last, and its times in whole seconds cannot restore the order.
+responses.S3_BUCKET_GET_VERSIONS = (
+    responses.S3_BUCKET_GET_VERSIONS.replace(
+        "{% for key in key_list %}",
+        "{% for key in (key_list + delete_marker_list) | sort(attribute='last_modified', reverse=true)"
+        " | sort(attribute='name', case_sensitive=true) %}{% if key in key_list %}",
+    )
+    .replace("{% endfor %}\n    {% for marker in delete_marker_list %}", "{% else %}{% set marker = key %}")
+    .replace("</DeleteMarker>", "</DeleteMarker>{% endif %}")
+)
+
 moto = DomainDispatcherApplication(create_backend_app)
+# AWS checks a write's condition and writes in one step. moto takes two, so requests must not overlap.
 serving = threading.Lock()
 
 

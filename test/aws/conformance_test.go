@@ -28,7 +28,7 @@ func conforms(t *testing.T, scratch prefix) {
 			return prefixed{b.Locker(), under}
 		})
 	}
-	for _, mode := range testbed.Sample(t, clients.Modes...) {
+	for _, mode := range clients.Modes {
 		t.Run(string(mode), func(t *testing.T) { conformsIn(t, mode) })
 	}
 }

@@ -107,3 +107,13 @@ func TestARunInAnAccountNeedsBothNamesAndNoEndpoint(t *testing.T) {
 		testbed.WantText(t, clients.WantExit(t, 2, clients.Run(t, self(t, testbed.Env(), args...))).Stderr, message)
 	}
 }
+
+func TestMotoListsLocksAndReleasesOfOneSecondInOrder(t *testing.T) {
+	b := clients.NewAWSSandbox(t, clients.Lockfile, testbed.Versioned)
+	for range 3 {
+		id := strings.TrimSpace(b.RunCommand(0, "lock", "app.tfstate").Stdout)
+		b.RunCommand(0, "unlock", "app.tfstate", "--id", id)
+	}
+	holds := testbed.DecodeJSON[[]struct{ Outcome string }](t, b.RunCommand(0, "history", "app.tfstate", "--json").Stdout)
+	testbed.Equal(t, "the outcomes", fmt.Sprint(holds), "[{released} {released} {released}]")
+}
