@@ -15,6 +15,7 @@ services:
       MINIO_KMS_SECRET_KEY: statelock-test-key:c3RhdGVsb2NrLXRlc3Qta2V5LW9mLTMyLWJ5dGVzLiE=
       MINIO_UPDATE: "off"
       MINIO_BROWSER: "off"
+      MINIO_SYNC_BOOT: "on"
       MC_HOST_local: http://127.0.0.1:9000
     ports:
       - 127.0.0.1:${STATELOCK_MINIO_PORT:-9000}:9000

@@ -78,6 +78,9 @@ func StartMinIO(options MinIOOptions) (*Server, error) {
 			"MINIO_ROOT_PASSWORD="+s.SecretKey,
 			"MINIO_KMS_SECRET_KEY="+KMSKeyID+":"+base64.StdEncoding.EncodeToString([]byte("statelock-test-key-of-32-bytes.!")),
 			"MINIO_UPDATE=off", "MINIO_BROWSER=off", "MINIO_CALLHOME_ENABLE=off",
+			// By default it serves while it is still loading its buckets' settings, and can then
+			// forget that a new bucket's versioning was turned on.
+			"MINIO_SYNC_BOOT=on",
 			"MINIO_CI_CD=on",              // Reserve little memory,
 			"MINIO_API_REQUESTS_MAX=4096", // and do not throttle for the lack of it.
 		)
