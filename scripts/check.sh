@@ -7,7 +7,7 @@ cd "$(dirname "$0")/.."
 
 # Each test binary starts servers of its own, so few run at once.
 # Most tests wait more than they compute, so many of each binary's do.
-test_flags=(-p 6 -parallel 8 -timeout 30m)
+test_flags=(-p 5 -parallel 8 -timeout 30m)
 race_flag=-race=false
 # Each set of build settings compiles the AWS SDK again. So all but the tests
 # themselves use a release's settings, and so do the programs that tests build.

@@ -141,6 +141,7 @@ func changesOf(rows []historyRow) string {
 }
 
 func TestATreesTimelineSaysWhatEachClientChanged(t *testing.T) {
+	testbed.OnlyLong(t)
 	t.Parallel()
 	b := versionedSandbox(t, clients.Lockfile)
 	repo := newRepository(b)

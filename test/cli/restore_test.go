@@ -139,6 +139,7 @@ func TestRestoreAsksUnderTheLockAndReplacesOnlyWhatItShowed(t *testing.T) {
 }
 
 func TestAnEncryptedStateIsRestoredAsItIs(t *testing.T) {
+	testbed.OnlyLong(t)
 	t.Parallel()
 	b := versionedSandbox(t, clients.Dual)
 	c := b.Client(tools.OpenTofu, key)

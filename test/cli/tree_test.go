@@ -187,6 +187,7 @@ func TestMistakesWithATreeAreRefused(t *testing.T) {
 }
 
 func TestDoctorExaminesEachConnectionOfATreeOnce(t *testing.T) {
+	testbed.OnlyLong(t)
 	t.Parallel()
 	other := newSandbox(t, clients.Lockfile)
 	r := newRepository(newSandbox(t, clients.Dual))

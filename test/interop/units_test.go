@@ -84,6 +84,7 @@ func TestAUnitsLockIsFoundInTheStoreThatItsClientIsSentTo(t *testing.T) {
 }
 
 func TestAPathInABackendIsExpandedAsTheClientExpandsIt(t *testing.T) {
+	testbed.OnlyLong(t)
 	t.Parallel()
 	servers := testbed.Shared(t)
 	for _, program := range testbed.Sample(t, tools.Terraform, tools.OpenTofu) {

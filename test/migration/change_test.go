@@ -378,6 +378,7 @@ func TestNoStateIsSealedOnAStoreWhoseLockfilesDoNotLock(t *testing.T) {
 }
 
 func TestTheCommandsNeedOnlyTheDocumentedPermissionsInS3(t *testing.T) {
+	testbed.OnlyLong(t)
 	f := newFleet(t)
 	f.stale("a.tfstate")
 	as := func(statements string) {

@@ -19,6 +19,7 @@ func (f *fleet) listed(args ...string) (lines []string) {
 }
 
 func TestAStateThatOldTerraformSpellsTwoWaysIsOneState(t *testing.T) {
+	testbed.OnlyLong(t)
 	const key, spelt = "net/terraform.tfstate", "./net/terraform.tfstate"
 	s := &stack{fleet: newFleet(t)}
 	old := clients.New(t, tools.OldTerraform, clients.Backend{Servers: s.Servers, Bucket: s.Bucket, Key: spelt, Table: s.Table, Mode: clients.Table})

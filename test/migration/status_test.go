@@ -253,6 +253,7 @@ func TestADirectoryStandsForAllItsWorkspacesWhicheverIsSelected(t *testing.T) {
 }
 
 func TestStatesUnderACustomersKeyNeedThatKey(t *testing.T) {
+	testbed.OnlyLong(t)
 	t.Parallel()
 	f := fleetOn(t, &testbed.Servers{S3: testbed.NewMinIO(t, testbed.MinIOOptions{TLS: true}), DynamoDB: testbed.Shared(t).DynamoDB})
 	const secret, secretMD5 = "MDEyMzQ1Njc4OTAxMjM0NTY3ODkwMTIzNDU2Nzg5MDE=", "KYvwGXoFFJ42a2u2GDWhwQ=="

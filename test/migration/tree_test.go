@@ -106,6 +106,7 @@ func TestASealCoversEveryWorkspaceOfABackendOrNamesWhatItLeftOut(t *testing.T) {
 }
 
 func TestALineThatServesAnUnsealedBucketIsNamedAndKept(t *testing.T) {
+	testbed.OnlyLong(t)
 	f := newFleet(t)
 	prod := f.secondBucket()
 	f.declareUnits(prod, dual)
@@ -127,6 +128,7 @@ func TestALineThatServesAnUnsealedBucketIsNamedAndKept(t *testing.T) {
 }
 
 func TestALineThatAUnitGeneratesOrComputesIsTracedToItsFile(t *testing.T) {
+	testbed.OnlyLong(t)
 	f := newFleet(t)
 	prod := f.secondBucket()
 	f.declareUnits(prod, dual)

@@ -66,6 +66,7 @@ func TestALineGoesIfAllItsStatesAreWrittenDown(t *testing.T) {
 }
 
 func TestALineStaysIfTerragruntAsksTheRunForItsState(t *testing.T) {
+	testbed.OnlyLong(t)
 	t.Parallel()
 	for want, key := range map[string]string{
 		"run_cmd":        `run_cmd("--terragrunt-quiet", "echo", "db.tfstate")`,
@@ -111,6 +112,7 @@ func TestAConfigThatIsUnresolvedIsNeitherCalledSealedNorDropped(t *testing.T) {
 }
 
 func TestDropTableWarnsThatTerragruntCanBringTheTableBack(t *testing.T) {
+	testbed.OnlyLong(t)
 	f := newFleet(t)
 	f.declareUnits(f, lockfileOnly)
 	testbed.WantText(f, f.run(0, f.dropCommand("--config", ".", "--yes")).Stderr, "Terragrunt", "dynamodb:CreateTable")

@@ -167,6 +167,7 @@ func TestDoctorFailsATableWithAnotherSchema(t *testing.T) {
 }
 
 func TestDoctorJudgesWhatTheServicesSayOfThemselves(t *testing.T) {
+	testbed.OnlyLong(t)
 	t.Parallel()
 	describe := faultproxy.Operation("DescribeTable")
 	for name, c := range map[string]struct {
@@ -232,6 +233,7 @@ func TestDoctorDoesNotTakeAPassingFaultForAFinding(t *testing.T) {
 }
 
 func TestDoctorGivesNoVerdictWithoutAnswers(t *testing.T) {
+	testbed.OnlyLong(t)
 	t.Parallel()
 	for cause, spoil := range map[string]func(*sandbox){
 		"cannot reach":                  func(b *sandbox) { b.Route.DynamoDB = b.Route.DynamoDB.Via(testbed.ClosedEndpoint()) },
@@ -255,6 +257,7 @@ func TestDoctorGivesNoVerdictWithoutAnswers(t *testing.T) {
 }
 
 func TestAnInterruptLeavesNoScratchKey(t *testing.T) {
+	testbed.OnlyLong(t)
 	t.Parallel()
 	if runtime.GOOS == "windows" {
 		t.Skip("a process cannot be sent an interrupt")

@@ -10,6 +10,7 @@ import (
 )
 
 func TestThePoliciesForHistoryRestoreAndPruneSuffice(t *testing.T) {
+	testbed.OnlyLong(t)
 	t.Parallel()
 	b := newSandbox(t, clients.Dual)
 	const state = `{"version":4,"serial":1,"lineage":"a"}`

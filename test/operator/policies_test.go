@@ -169,6 +169,7 @@ func TestTheLockfilePoliciesHaveNoActionOnObjectsToSpare(t *testing.T) {
 }
 
 func TestTheWorkspacesPolicySuffices(t *testing.T) {
+	testbed.OnlyLong(t)
 	t.Parallel()
 	b := newSandbox(t, clients.Dual)
 	b.restrict(b.policiesTo(b.workOnTheState(), "Use workspaces"))
@@ -181,6 +182,7 @@ func TestTheWorkspacesPolicySuffices(t *testing.T) {
 }
 
 func TestTheQueuePolicySufficesAndWithoutItThereIsOneWarning(t *testing.T) {
+	testbed.OnlyLong(t)
 	inEveryMode(t, func(b *sandbox) {
 		b.RunCommand(0, "lock", key)
 		b.restrict(b.policiesTo(b.workOnTheState()))
@@ -208,6 +210,7 @@ func TestTheListPolicySufficesToSeeLocksAndNotToBreakThem(t *testing.T) {
 }
 
 func TestTheSetupAndDoctorPoliciesSuffice(t *testing.T) {
+	testbed.OnlyLong(t)
 	t.Parallel()
 	b := emptySandbox(t, testbed.Shared(t), clients.Dual)
 	b.restrict(b.policiesTo("Run setup"))
@@ -226,6 +229,7 @@ func TestTheSetupAndDoctorPoliciesSuffice(t *testing.T) {
 }
 
 func TestTheMigrationPoliciesSuffice(t *testing.T) {
+	testbed.OnlyLong(t)
 	t.Parallel()
 	b := newSandbox(t, clients.Dual)
 	c := b.client(tools.Terraform, nil)
@@ -246,6 +250,7 @@ func TestTheMigrationPoliciesSuffice(t *testing.T) {
 }
 
 func TestTheRecoveryPolicySufficesToKeepACopyAndMergeIt(t *testing.T) {
+	testbed.OnlyLong(t)
 	t.Parallel()
 	b := newSandbox(t, clients.Dual)
 	c := b.client(tools.Terraform, nil)

@@ -118,6 +118,7 @@ func TestStoresWithQuirksWorkWithNoFlagAndDoctorNamesThem(t *testing.T) {
 }
 
 func TestSetupWaitsUntilANewlyVersionedBucketShowsItsObjects(t *testing.T) {
+	testbed.OnlyLong(t)
 	t.Parallel()
 	// Setup reads a new lockfile and the outcomes of 21 races. With the skip, the first 404
 	// comes two reads later, in the trial lock.
@@ -182,6 +183,7 @@ func TestDoctorFailsATrustedStoreThatRefusesTrueDeletes(t *testing.T) {
 
 // MinIO takes the alias for a bucket's name.
 func TestAMultiRegionAccessPointIsAWarningWithATableAndFailsWithout(t *testing.T) {
+	testbed.OnlyLong(t)
 	t.Parallel()
 	b := emptySandbox(t, testbed.Shared(t), clients.Dual)
 	b.Bucket += ".mrap"

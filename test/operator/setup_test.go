@@ -193,6 +193,7 @@ func TestSetupSurvivesALostReplyToVersioning(t *testing.T) {
 }
 
 func TestSetupSurvivesAWriteThatLandsJustAheadOfItsRetry(t *testing.T) {
+	testbed.OnlyLong(t)
 	t.Parallel()
 	for _, write := range []string{"CreateBucket", "PutBucketVersioning", "CreateTable"} {
 		t.Run(write, func(t *testing.T) {
@@ -218,6 +219,7 @@ func TestSetupSurvivesAWriteThatLandsJustAheadOfItsRetry(t *testing.T) {
 }
 
 func TestSetupWaitsUntilANewTableLocks(t *testing.T) {
+	testbed.OnlyLong(t)
 	t.Parallel()
 	servers := testbed.Shared(t)
 	servers.DynamoDB = testbed.NewDynalite(t, testbed.DynaliteOptions{Creating: 3 * time.Second})
@@ -249,6 +251,7 @@ func TestSetupWaitsForATableThatSomeoneElseIsCreating(t *testing.T) {
 }
 
 func TestSetupReplacesATableThatIsBeingDeleted(t *testing.T) {
+	testbed.OnlyLong(t)
 	t.Parallel()
 	servers := testbed.Shared(t)
 	servers.DynamoDB = testbed.NewDynalite(t, testbed.DynaliteOptions{Deleting: 2 * time.Second})

@@ -21,8 +21,8 @@ const dropProxies = "unset HTTP_PROXY HTTPS_PROXY http_proxy https_proxy"
 // frozenScenarios freeze an apply whose writes may not pass through the fence.
 var frozenScenarios = []scenario{
 	{name: "frozen-on-loopback", route: loopback, play: func(t *trial) { freezeUnfenced(t, t.checkout(), "wrap") }},
-	{name: "frozen-with-no-proxy-variables", play: func(t *trial) { freezeUnfenced(t, t.checkout().behindScript(dropProxies), "wrap") }},
-	{name: "frozen-with-a-dotted-bucket", route: dottedBucket, suits: overHTTP, mayBeShutOut: true, play: func(t *trial) {
+	{name: "frozen-with-no-proxy-variables", onlyLong: true, play: func(t *trial) { freezeUnfenced(t, t.checkout().behindScript(dropProxies), "wrap") }},
+	{name: "frozen-with-a-dotted-bucket", onlyLong: true, route: dottedBucket, suits: overHTTP, mayBeShutOut: true, play: func(t *trial) {
 		c := t.checkout()
 		freeze(t, c, c.elsewhere(), "wrap")
 	}},
@@ -30,16 +30,16 @@ var frozenScenarios = []scenario{
 
 // leaseScenarios show that a lock which guards a write expires by time only behind a fence.
 var leaseScenarios = slices.Concat(frozenScenarios, []scenario{
-	{name: "frozen-behind-the-fence-and-a-wrapper", variant: true, mayBeShutOut: true, stored: []string{"second"}, play: func(t *trial) {
+	{name: "frozen-behind-the-fence-and-a-wrapper", onlyLong: true, mayBeShutOut: true, stored: []string{"second"}, play: func(t *trial) {
 		c := t.checkout().behindNode()
 		freeze(t, c, c.elsewhere(), "wrap")
 	}},
-	{name: "frozen-on-loopback-under-run", variant: true, route: loopback, play: func(t *trial) { freezeUnfenced(t, t.checkout(), "run") }},
-	{name: "frozen-on-loopback-beside-its-successor", variant: true, route: loopback, play: func(t *trial) {
+	{name: "frozen-on-loopback-under-run", onlyLong: true, route: loopback, play: func(t *trial) { freezeUnfenced(t, t.checkout(), "run") }},
+	{name: "frozen-on-loopback-beside-its-successor", onlyLong: true, route: loopback, play: func(t *trial) {
 		c := t.checkout()
 		t.rival("the successor", freeze(t, c, c.nextDoor(), "wrap"))
 	}},
-	{name: "no-lease-with-no-fence", play: func(t *trial) {
+	{name: "no-lease-with-no-fence", onlyLong: true, play: func(t *trial) {
 		c := t.checkout()
 		ways := []string{
 			"lockctl wrap --no-fence", "lockctl run --no-fence", "env LOCKCTL_NO_FENCE=1 lockctl wrap",
@@ -61,7 +61,7 @@ var leaseScenarios = slices.Concat(frozenScenarios, []scenario{
 		t.rival("a job on another machine", c.elsewhere().withSecond().run("lockctl wrap --wait 0s -- "+applySecond))
 		t.heir("the next job on that machine", c.nextDoor().withSecond().run("lockctl wrap --wait 0s -- "+applySecond))
 	}},
-	{name: "lockctl-killed-on-loopback-while-its-client-lives", variant: true, route: loopback, play: func(t *trial) {
+	{name: "lockctl-killed-on-loopback-while-its-client-lives", onlyLong: true, route: loopback, play: func(t *trial) {
 		// Nothing stands between this client and the store, so the next job must stay out for as long as it lives.
 		c := t.checkoutWithProvider()
 		next := c.nextDoor().withSecond()

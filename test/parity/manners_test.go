@@ -38,7 +38,7 @@ var mannerScenarios = []scenario{
 			c.want(75, "lockctl wrap -- "+plan)
 		}
 	}},
-	{name: "terragrunt-with-detailed-exitcode", variant: true, play: func(t *trial) {
+	{name: "terragrunt-with-detailed-exitcode", onlyLong: true, play: func(t *trial) {
 		c := t.checkout()
 		c.withTerragrunt()
 		c.installShims()
@@ -59,7 +59,7 @@ var mannerScenarios = []scenario{
 		c.want(0, "lockctl wrap -- $TF plan")
 		c.want(0, "lockctl wrap -- $TF state list")
 	}},
-	{name: "short-lock-timeout-in-table-mode", suits: func(s setup) bool { return s.mode == clients.Table }, play: func(t *trial) {
+	{name: "short-lock-timeout-in-table-mode", onlyLong: true, suits: func(s setup) bool { return s.mode == clients.Table }, play: func(t *trial) {
 		c := t.checkout()
 		c.startHalfway("lockctl wrap --lease 4s -- " + apply)
 		if c.killEverything(); t.wrapped {
@@ -67,7 +67,7 @@ var mannerScenarios = []scenario{
 		}
 		t.heir("the next job", c.elsewhere().run("lockctl wrap -- $TF plan -lock-timeout=1s"))
 	}},
-	{name: "providers-of-a-plan-get-no-proxy", play: func(t *trial) {
+	{name: "providers-of-a-plan-get-no-proxy", onlyLong: true, play: func(t *trial) {
 		c := t.checkoutWithSlowPlan()
 		j := c.startHalfway("lockctl wrap -- $TF plan")
 		testbed.Equal(t, "that the lock has a lease", t.lock().Lease > 0, t.wrapped)
@@ -94,12 +94,12 @@ var mannerScenarios = []scenario{
 			testbed.WantText(t, strings.ToUpper(r.Stderr), "LOCALHOST")
 		}
 	}},
-	{name: "upstream-proxy-speaks-tls", route: httpsProxy, suits: overTLS, stored: both, play: func(t *trial) {
+	{name: "upstream-proxy-speaks-tls", onlyLong: true, route: httpsProxy, suits: overTLS, stored: both, play: func(t *trial) {
 		j := t.checkout().startHalfway("lockctl wrap -- " + apply)
 		testbed.Equal(t, "that the lock has a lease", t.lock().Lease > 0, t.wrapped)
 		t.wantExit(0, 0, j.finish())
 	}},
-	{name: "role-has-only-what-terraform-needs", variant: true, suits: withLockfile, stored: both, play: func(t *trial) {
+	{name: "role-has-only-what-terraform-needs", onlyLong: true, suits: withLockfile, stored: both, play: func(t *trial) {
 		c := t.checkout()
 		user := t.store.Servers.S3.User(t, fmt.Sprintf(`{"Version": "2012-10-17", "Statement": [
 			{"Effect": "Allow", "Action": ["s3:ListBucket"], "Resource": ["arn:aws:s3:::%[1]s"],
@@ -111,7 +111,7 @@ var mannerScenarios = []scenario{
 		testbed.Equal(t, "standard error", c.want(0, "lockctl wrap -- "+apply).Stderr, "")
 		t.wantFree()
 	}},
-	{name: "apply-fails-beside-an-old-errored-state", variant: true, stored: both, play: func(t *trial) {
+	{name: "apply-fails-beside-an-old-errored-state", onlyLong: true, stored: both, play: func(t *trial) {
 		t.seed(key)
 		c := t.checkout()
 		old := strings.Replace(emptyState, `"serial": 3`, `"serial": 9`, 1)

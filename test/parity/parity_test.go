@@ -63,8 +63,8 @@ type scenario struct {
 	stored []string
 	// mayBeShutOut allows the wrapped run to leave in errored.tfstate what the plain one stored.
 	mayBeShutOut bool
-	// variant marks a variation on another scenario, which is played only with the build tag "long".
-	variant bool
+	// onlyLong leaves a slow scenario, or a variation on another, to the build tag "long".
+	onlyLong bool
 }
 
 // sample returns the setups in which to play the nth scenario: one or, with the build tag "long",
@@ -85,7 +85,7 @@ func (sc scenario) sample(n int) []setup {
 			return count
 		}
 		return []setup{first, slices.MaxFunc(rest, func(a, b setup) int { return differences(a) - differences(b) })}
-	case sc.variant:
+	case sc.onlyLong:
 		return nil
 	default:
 		return all[n%len(all):][:1]

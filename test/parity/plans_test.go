@@ -29,7 +29,7 @@ var planScenarios = []scenario{
 		j.finish()
 		t.wantStaleForGood(c, "wrap")
 	}},
-	{name: "client-killed-alone-behind-a-wrapper", variant: true, play: func(t *trial) {
+	{name: "client-killed-alone-behind-a-wrapper", onlyLong: true, play: func(t *trial) {
 		t.seed(key)
 		c := t.checkout().behindNode()
 		c.want(0, savePlan)
@@ -55,23 +55,23 @@ var planScenarios = []scenario{
 		t.wantStale(c, applySaved) // The client refuses it by itself.
 		t.wantStaleForGood(c, "wrap")
 	}},
-	{name: "killed-under-run", play: func(t *trial) {
+	{name: "killed-under-run", onlyLong: true, play: func(t *trial) {
 		t.wantStale(killWhileApplyingSaved(t, t.checkout(), "run"), "lockctl run --wait 1m -- "+applySaved)
 	}},
-	{name: "a-command-under-run-takes-the-dead-lease-over", variant: true, play: func(t *trial) {
+	{name: "a-command-under-run-takes-the-dead-lease-over", onlyLong: true, play: func(t *trial) {
 		t.seed(key)
 		c := killWhileApplyingSaved(t, t.checkout(), "wrap")
 		c.want(0, "lockctl run --wait 1m -- true")
 		t.wantStale(c, "lockctl wrap -- "+applySaved)
 	}},
-	{name: "retried-on-loopback", variant: true, route: loopback, play: func(t *trial) {
+	{name: "retried-on-loopback", onlyLong: true, route: loopback, play: func(t *trial) {
 		c := t.checkout()
 		c.want(0, savePlan)
 		c.startHalfway("lockctl wrap -- " + applySaved)
 		c.killEverything()
 		t.wantStale(c, "lockctl wrap -- "+applySaved)
 	}},
-	{name: "a-role-that-only-reads-the-state-takes-over", stored: []string{"second"}, play: func(t *trial) {
+	{name: "a-role-that-only-reads-the-state-takes-over", onlyLong: true, stored: []string{"second"}, play: func(t *trial) {
 		t.seed(key)
 		c := killWhileApplyingSaved(t, t.checkout(), "wrap")
 		readOnly := t.s3.Add(faultproxy.Rule{Match: stateWrites, Do: accessDenied, Times: faultproxy.Always})
@@ -79,7 +79,7 @@ var planScenarios = []scenario{
 		readOnly.Remove()
 		t.wantStaleForGood(c, "wrap")
 	}},
-	{name: "encrypted-state", suits: withOpenTofu, stored: []string{"second"}, play: func(t *trial) {
+	{name: "encrypted-state", onlyLong: true, suits: withOpenTofu, stored: []string{"second"}, play: func(t *trial) {
 		c := t.newCheckout()
 		c.WriteFile(t, "encryption.tf", encryption)
 		c.Init(t)
@@ -110,7 +110,7 @@ var planScenarios = []scenario{
 		testbed.WantText(t, t.store.Object(key), `"slow"`)
 		t.heir("the next job", c.elsewhere().withSecond().run("lockctl wrap -- "+applySecond))
 	}},
-	{name: "digest-of-another-writer-is-not-mended", variant: true, suits: withTable, play: func(t *trial) {
+	{name: "digest-of-another-writer-is-not-mended", onlyLong: true, suits: withTable, play: func(t *trial) {
 		c := t.checkout()
 		t.seedWithDigest()
 		c.startHalfway("lockctl wrap --lease 2s -- " + apply)

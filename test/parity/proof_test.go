@@ -15,10 +15,10 @@ const prodKey = "env:/prod/" + key
 // once the client has shown that it sees lockctl's lock.
 var proofScenarios = []scenario{
 	{name: "wrapper-selects-a-held-workspace", play: func(t *trial) { wrapperSelectsHeldWorkspace(t, "lockctl wrap -- "+apply) }},
-	{name: "wrapper-selects-a-held-workspace-under-run", variant: true, play: func(t *trial) {
+	{name: "wrapper-selects-a-held-workspace-under-run", onlyLong: true, play: func(t *trial) {
 		wrapperSelectsHeldWorkspace(t, "lockctl run -- sh -c '"+apply+"'")
 	}},
-	{name: "wrapper-selects-a-free-workspace", variant: true, play: func(t *trial) {
+	{name: "wrapper-selects-a-free-workspace", onlyLong: true, play: func(t *trial) {
 		t.seed(prodKey)
 		c := t.checkout().behindScript("export TF_WORKSPACE=prod")
 		colleague := c.elsewhere().withSecond()
@@ -31,13 +31,13 @@ var proofScenarios = []scenario{
 			testbed.Equal(t, "the number of lockctl's lines", len(ownLines(r)), 1)
 		}
 	}},
-	{name: "wrapper-leaves-a-held-workspace", play: func(t *trial) {
+	{name: "wrapper-leaves-a-held-workspace", onlyLong: true, play: func(t *trial) {
 		t.seed(prodKey)
 		c := t.checkout().behindScript("export TF_WORKSPACE=prod")
 		t.holdLock(key)
 		t.heir("the apply", c.run("lockctl wrap -- "+apply))
 	}},
-	{name: "wrapper-leaves-a-workspace-whose-holder-died", variant: true, play: func(t *trial) {
+	{name: "wrapper-leaves-a-workspace-whose-holder-died", onlyLong: true, play: func(t *trial) {
 		t.seed(prodKey)
 		c := t.checkout()
 		prod := c.elsewhere().withSecond().behindScript("export TF_WORKSPACE=prod")
@@ -47,12 +47,12 @@ var proofScenarios = []scenario{
 		time.Sleep(4 * time.Second)
 		t.heir("the other workspace's plan", prod.run("lockctl wrap -- "+applySaved))
 	}},
-	{name: "wrapper-supplies-the-credentials", variant: true, stored: both, play: func(t *trial) {
+	{name: "wrapper-supplies-the-credentials", onlyLong: true, stored: both, play: func(t *trial) {
 		c := t.checkout().behindScript("export AWS_SECRET_ACCESS_KEY=" + t.store.Servers.S3.SecretKey)
 		c.Env = append(c.Env, "AWS_SECRET_ACCESS_KEY=the-runners-own")
 		t.heir("the apply", c.run("lockctl wrap -- "+apply))
 	}},
-	{name: "wrapper-changes-to-a-held-directory", variant: true, play: func(t *trial) {
+	{name: "wrapper-changes-to-a-held-directory", onlyLong: true, play: func(t *trial) {
 		c := t.checkout()
 		t.backend.Key = "other/terraform.tfstate"
 		other := t.checkout()
@@ -68,7 +68,7 @@ var proofScenarios = []scenario{
 		c.killEverything()
 		t.heir("the next job", c.elsewhere().withSecond().run("lockctl wrap -- "+applySecond))
 	}},
-	{name: "wrapper-logs-its-calls-and-TF_CLI_ARGS-is-set", stored: both, play: func(t *trial) {
+	{name: "wrapper-logs-its-calls-and-TF_CLI_ARGS-is-set", onlyLong: true, stored: both, play: func(t *trial) {
 		c := t.checkout().behindScript(`echo "$1" >>calls`)
 		c.Env = append(c.Env, "TF_CLI_ARGS=-input=false -no-color")
 		j := c.startHalfway("lockctl wrap -- " + apply)
@@ -78,13 +78,13 @@ var proofScenarios = []scenario{
 		}
 		testbed.Equal(t, "the wrapper's calls", c.file("calls"), map[bool]string{false: "apply\n", true: "force-unlock\napply\n"}[t.wrapped])
 	}},
-	{name: "wrapper-adds-a-flag-to-every-call", variant: true, stored: both, play: func(t *trial) {
+	{name: "wrapper-adds-a-flag-to-every-call", onlyLong: true, stored: both, play: func(t *trial) {
 		c := t.checkout().behindScript(`set -- "$@" -var-file=ci.tfvars`)
 		c.WriteFile(t, "ci.tfvars", "")
 		c.want(0, "lockctl wrap -- "+apply)
 		t.wantFree()
 	}},
-	{name: "answer-arrives-on-standard-input", variant: true, stored: both, play: func(t *trial) {
+	{name: "answer-arrives-on-standard-input", onlyLong: true, stored: both, play: func(t *trial) {
 		c := t.checkout().behindScript(`[ "$1" = apply ] || cat >/dev/null`)
 		c.WriteFile(t, "answer", "yes\n")
 		c.want(0, "lockctl wrap -- $TF apply <answer")

@@ -28,13 +28,13 @@ var (
 // the store or errored.tfstate, and promptly.
 var refusalScenarios = []scenario{
 	{name: "keys-expire", play: func(t *trial) { refuseHalfway(t, "wrap", func() { t.expireKeys() }) }},
-	{name: "keys-expire-under-run-and-the-lease-lapses", variant: true, play: func(t *trial) {
+	{name: "keys-expire-under-run-and-the-lease-lapses", onlyLong: true, play: func(t *trial) {
 		refuseHalfway(t, "run --lease 2s", func() { t.expireKeys() })
 	}},
-	{name: "keys-expire-on-loopback", variant: true, route: loopback, play: func(t *trial) {
+	{name: "keys-expire-on-loopback", onlyLong: true, route: loopback, play: func(t *trial) {
 		refuseHalfway(t, "wrap --lease 2s", func() { t.expireKeys() })
 	}},
-	{name: "keys-are-revoked", variant: true, play: func(t *trial) {
+	{name: "keys-are-revoked", onlyLong: true, play: func(t *trial) {
 		refuseHalfway(t, "wrap", func() {
 			t.refuseAll(faultproxy.Answer(faultproxy.Error(http.StatusForbidden, "InvalidAccessKeyId")),
 				faultproxy.Answer(faultproxy.Error(http.StatusBadRequest, "UnrecognizedClientException")))
@@ -46,17 +46,17 @@ var refusalScenarios = []scenario{
 			testbed.Must(t, err)
 		})
 	}},
-	{name: "policy-starts-to-refuse-renewals", suits: withLockfile, mayBeShutOut: true, play: func(t *trial) {
+	{name: "policy-starts-to-refuse-renewals", onlyLong: true, suits: withLockfile, mayBeShutOut: true, play: func(t *trial) {
 		refuseHalfway(t, "wrap --lease 2s", func() { t.s3.Add(faultproxy.Rule{Match: renewals, Do: accessDenied, Times: faultproxy.Always}) })
 	}},
-	{name: "policy-has-always-refused-renewals", variant: true, suits: withLockfile, mayBeShutOut: true, play: func(t *trial) {
+	{name: "policy-has-always-refused-renewals", onlyLong: true, suits: withLockfile, mayBeShutOut: true, play: func(t *trial) {
 		t.s3.Add(faultproxy.Rule{Match: renewals, Do: accessDenied, Times: faultproxy.Always})
 		refuseHalfway(t, "wrap --lease 2s", func() {})
 	}},
-	{name: "policy-refuses-the-state", variant: true, play: func(t *trial) {
+	{name: "policy-refuses-the-state", onlyLong: true, play: func(t *trial) {
 		refuseHalfway(t, "wrap", func() { t.s3.Add(faultproxy.Rule{Match: stateWrites, Do: accessDenied, Times: faultproxy.Always}) })
 	}},
-	{name: "outage-passes-on-loopback", variant: true, route: loopback, stored: both, play: func(t *trial) {
+	{name: "outage-passes-on-loopback", onlyLong: true, route: loopback, stored: both, play: func(t *trial) {
 		j := t.checkout().startHalfway("lockctl wrap --lease 2s -- " + apply)
 		t.refuseAll(faultproxy.Cut(), faultproxy.Cut())
 		time.Sleep(3 * time.Second)

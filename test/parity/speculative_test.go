@@ -27,7 +27,7 @@ var speculativeScenarios = []scenario{
 		clients.WantExit(t, 0, jobs[1].finish())
 		t.wantNoWrites()
 	}},
-	{name: "credentials-can-only-read", play: func(t *trial) {
+	{name: "credentials-can-only-read", onlyLong: true, play: func(t *trial) {
 		t.seedWithDigest()
 		c := t.checkout()
 		reader := t.store.Servers.S3.User(t, fmt.Sprintf(`{"Version": "2012-10-17", "Statement": [{"Effect": "Allow",
@@ -37,7 +37,7 @@ var speculativeScenarios = []scenario{
 		testbed.Equal(t, "standard error", c.want(0, speculate).Stderr, "")
 		t.wantNoWrites() // The table's emulator has no permissions, so this stands for them.
 	}},
-	{name: "credentials-cannot-read-the-lock", variant: true, suits: withLockfile, play: func(t *trial) {
+	{name: "credentials-cannot-read-the-lock", onlyLong: true, suits: withLockfile, play: func(t *trial) {
 		t.seedWithDigest()
 		c := t.checkout()
 		t.s3.Add(faultproxy.Rule{Match: faultproxy.S3("", ".tflock"), Do: accessDenied, Times: faultproxy.Always})
@@ -55,7 +55,7 @@ var speculativeScenarios = []scenario{
 		testbed.WantText(t, c.want(1, "lockctl wrap -- "+applySaved).Stderr, "Saved plan")
 		testbed.Equal(t, "the runs of the saved plan's side effect", t.effects()["first"], 0)
 	}},
-	{name: "saved-during-an-apply", play: func(t *trial) {
+	{name: "saved-during-an-apply", onlyLong: true, play: func(t *trial) {
 		t.seedWithDigest()
 		c, colleague := t.checkoutWithSlowPlan(), t.checkout()
 		plan := c.startHalfway(speculate + " -out=saved")
@@ -65,7 +65,7 @@ var speculativeScenarios = []scenario{
 		testbed.WantText(t, c.want(1, applySaved).Stderr, "Saved plan is stale")
 		testbed.Equal(t, "the runs of the side effect", t.effects()["first"], 1)
 	}},
-	{name: "saved-during-an-apply-that-is-killed", variant: true, play: func(t *trial) {
+	{name: "saved-during-an-apply-that-is-killed", onlyLong: true, play: func(t *trial) {
 		t.seedWithDigest()
 		c, colleague := t.checkoutWithSlowPlan(), t.checkout()
 		plan := c.startHalfway(speculate + " -out=saved")
@@ -86,7 +86,7 @@ var speculativeScenarios = []scenario{
 		clients.WantExit(t, 0, applying.finish())
 		clients.WantExit(t, 0, plan.end()) // It has no changes, so it saw what the apply did.
 	}},
-	{name: "a-freeze-or-another-plan-is-no-obstacle", play: func(t *trial) {
+	{name: "a-freeze-or-another-plan-is-no-obstacle", onlyLong: true, play: func(t *trial) {
 		t.seedWithDigest()
 		c := t.checkoutWithSlowPlan()
 		other := c.elsewhere()
@@ -102,7 +102,7 @@ var speculativeScenarios = []scenario{
 		other.want(0, speculate)
 		other.want(75, "lockctl wrap --speculative --wait 0s -- "+apply)
 	}},
-	{name: "shims-speculate-and-applies-lock-as-before", play: func(t *trial) {
+	{name: "shims-speculate-and-applies-lock-as-before", onlyLong: true, play: func(t *trial) {
 		c := t.checkout()
 		c.installShims()
 		c.Env = append(c.Env, "LOCKCTL_SPECULATIVE=1")
@@ -114,7 +114,7 @@ var speculativeScenarios = []scenario{
 		c.want(1, "env LOCKCTL_WAIT=0s $TF plan -detailed-exitcode")
 		clients.WantExit(t, 0, j.finish())
 	}},
-	{name: "terragrunt", play: func(t *trial) {
+	{name: "terragrunt", onlyLong: true, play: func(t *trial) {
 		t.seedWithDigest()
 		c := t.checkout()
 		other := c.elsewhere().withTerragrunt()
@@ -136,7 +136,7 @@ var speculativeScenarios = []scenario{
 		// The wrapper takes the client to a state that lockctl does not expect, and an apply is at work there.
 		testbed.WantText(t, c.want(1, speculate).Stderr, lockError)
 	}},
-	{name: "behind-a-harmless-wrapper", variant: true, play: func(t *trial) {
+	{name: "behind-a-harmless-wrapper", onlyLong: true, play: func(t *trial) {
 		t.seedWithDigest()
 		c := t.checkoutWithSlowPlan().behindNode()
 		colleague := c.elsewhere().withSecond()

@@ -17,19 +17,19 @@ var stopScenarios = []scenario{
 		cancel(t, t.checkoutWithProvider().behindNode(), "lockctl wrap -- "+apply, syscall.SIGTERM)
 	}},
 	// GitHub Actions sends SIGINT, and SIGTERM a few seconds later.
-	{name: "cancelled-twice", stored: both, play: func(t *trial) {
+	{name: "cancelled-twice", onlyLong: true, stored: both, play: func(t *trial) {
 		cancel(t, t.checkoutWithProvider(), "lockctl wrap -- "+apply, syscall.SIGINT, syscall.SIGTERM)
 	}},
-	{name: "cancelled-twice-in-a-script-behind-a-wrapper", variant: true, stored: both, play: func(t *trial) {
+	{name: "cancelled-twice-in-a-script-behind-a-wrapper", onlyLong: true, stored: both, play: func(t *trial) {
 		cancel(t, t.checkoutWithProvider().behindNode(), "lockctl wrap -- sh -c '"+apply+"; exit'", syscall.SIGINT, syscall.SIGTERM)
 	}},
-	{name: "cancelled-under-run-behind-a-wrapper", variant: true, stored: both, play: func(t *trial) {
+	{name: "cancelled-under-run-behind-a-wrapper", onlyLong: true, stored: both, play: func(t *trial) {
 		cancel(t, t.checkoutWithProvider().behindNode(), "lockctl run -- "+apply, syscall.SIGTERM)
 	}},
-	{name: "hung-up", variant: true, stored: both, play: func(t *trial) {
+	{name: "hung-up", onlyLong: true, stored: both, play: func(t *trial) {
 		cancel(t, t.checkoutWithProvider(), "lockctl wrap -- "+apply, syscall.SIGHUP)
 	}},
-	{name: "hung-up-under-nohup", variant: true, stored: []string{"first", "slow", "last"}, play: func(t *trial) {
+	{name: "hung-up-under-nohup", onlyLong: true, stored: []string{"first", "slow", "last"}, play: func(t *trial) {
 		c := t.checkout()
 		c.WriteFile(t, "last.tf", `resource "terraform_data" "last" { depends_on = [terraform_data.slow] }`)
 		cmd := c.command("lockctl wrap -- " + apply)
@@ -39,14 +39,14 @@ var stopScenarios = []scenario{
 		time.Sleep(headStart)
 		t.wantExit(0, 0, j.finish())
 	}},
-	{name: "process-group-is-terminated", variant: true, stored: []string{"first"}, play: func(t *trial) {
+	{name: "process-group-is-terminated", onlyLong: true, stored: []string{"first"}, play: func(t *trial) {
 		j := t.checkoutWithProvider().startHalfway("lockctl wrap -- " + apply)
 		testbed.Must(t, syscall.Kill(-j.pid, syscall.SIGTERM))
 		j.awaitInterrupt()
 		time.Sleep(headStart) // A second copy of the signal would have arrived by now.
 		j.finish()
 	}},
-	{name: "force-unlocked-behind-a-wrapper", variant: true, mayBeShutOut: true, play: func(t *trial) {
+	{name: "force-unlocked-behind-a-wrapper", onlyLong: true, mayBeShutOut: true, play: func(t *trial) {
 		c := t.checkoutWithProvider().behindNode()
 		j := c.startHalfway("lockctl wrap --lease 1h -- " + apply)
 		t.store.RunCommand(0, "unlock", key, "--id", t.lock().ID)
@@ -55,7 +55,7 @@ var stopScenarios = []scenario{
 		}
 		t.wantExit(1, 76, j.finish())
 	}},
-	{name: "ctrl-c", variant: true, stored: both, play: func(t *trial) {
+	{name: "ctrl-c", onlyLong: true, stored: both, play: func(t *trial) {
 		j, keyboard := t.checkoutWithProvider().startHalfwayOnTerminal("lockctl wrap -- " + apply)
 		_, err := keyboard.WriteString("\x03")
 		testbed.Must(t, err)

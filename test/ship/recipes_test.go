@@ -125,6 +125,7 @@ func TestTheGuidesPlanDriftAndFreezeWorkflowsWork(t *testing.T) {
 }
 
 func TestTheGuidesGitLabPipelineApplies(t *testing.T) {
+	testbed.OnlyLong(t)
 	t.Parallel()
 	j, b := repository(t, ".")
 	var pipeline struct{ Plan, Apply struct{ Script []string } }
@@ -135,6 +136,7 @@ func TestTheGuidesGitLabPipelineApplies(t *testing.T) {
 }
 
 func TestTheGuideMovesAResourceUnderBothLocks(t *testing.T) {
+	testbed.OnlyLong(t)
 	t.Parallel()
 	j, b := repository(t, "old", "new")
 	writeFile(t, filepath.Join(j.dir, "old", "logs.tf"), `resource "terraform_data" "logs" { input = "moved" }`)

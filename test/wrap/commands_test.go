@@ -74,6 +74,7 @@ func TestAMakefileAndAScriptWithTwoDirectoriesWorkUnchanged(t *testing.T) {
 }
 
 func TestTerragruntsUnitsAreLeasedByTheClientThatItWouldChoose(t *testing.T) {
+	testbed.OnlyLong(t)
 	t.Parallel()
 	s := newStack(t, clients.Table)
 	root := onPath(t, s.Client(tools.Terraform, key))

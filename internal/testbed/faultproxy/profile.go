@@ -13,7 +13,7 @@ import (
 	v4 "github.com/aws/aws-sdk-go-v2/aws/signer/v4"
 )
 
-// A Profile is the rules that give a real server another store's habit. Each follows that
+// A Profile is the rules that give a real server another store's quirk. Each follows that
 // store's documentation or its users' reports, and none was compared with the store itself.
 type Profile []Rule
 

@@ -5,6 +5,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/statelock/statelock/internal/testbed"
 	"github.com/statelock/statelock/internal/testbed/tftest"
 	"github.com/statelock/statelock/internal/tf/eval"
 )
@@ -68,6 +69,9 @@ func TestAShortExpressionCannotComputeAHugeValue(t *testing.T) {
 		"long argument":      {files: files{"main.tf": tftest.Keyed(`"k"`, "shared_config_files = ["+strings.Repeat(`"a",`, 3000)+"]")}},
 	} {
 		t.Run(name, func(t *testing.T) {
+			if name != "loops" && strings.Contains(fmt.Sprint(l.files), "for a in") {
+				testbed.OnlyLong(t) // Each loop runs up to the limit, which takes seconds with the race detector.
+			}
 			t.Parallel()
 			_, err := l.load(t)
 			tftest.WantProblem(t, err, "limit")
@@ -88,6 +92,7 @@ func TestAFileOverALimitIsAnErrorOnlyIfItMayDeclareTheBackend(t *testing.T) {
 }
 
 func TestADirectoryOverItsLimitLosesItsLargestFiles(t *testing.T) {
+	testbed.OnlyLong(t)
 	t.Parallel()
 	comment := "#" + strings.Repeat("-", maxFileTokens-3) + "\n"
 	f := files{"a.tf": comment, "b.tf": comment, "main.tf": right}
