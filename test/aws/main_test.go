@@ -7,6 +7,7 @@ package aws_test
 
 import (
 	"context"
+	"encoding/json"
 	"flag"
 	"fmt"
 	"os"
@@ -114,6 +115,7 @@ func TestMotoListsLocksAndReleasesOfOneSecondInOrder(t *testing.T) {
 		id := strings.TrimSpace(b.RunCommand(0, "lock", "app.tfstate").Stdout)
 		b.RunCommand(0, "unlock", "app.tfstate", "--id", id)
 	}
-	holds := testbed.DecodeJSON[[]struct{ Outcome string }](t, b.RunCommand(0, "history", "app.tfstate", "--json").Stdout)
+	var holds []struct{ Outcome string }
+	testbed.Must(t, json.Unmarshal([]byte(b.RunCommand(0, "history", "app.tfstate", "--json").Stdout), &holds))
 	testbed.Equal(t, "the outcomes", fmt.Sprint(holds), "[{released} {released} {released}]")
 }
