@@ -5,9 +5,11 @@ import (
 	"fmt"
 	"net"
 	"os"
+	"os/signal"
 	"slices"
 	"strings"
 	"sync"
+	"syscall"
 )
 
 // foreignPrefixes start the names of variables that would steer a client, or
@@ -52,6 +54,16 @@ func Isolate() error {
 		errs = append(errs, os.Setenv(name, value))
 	}
 	return errors.Join(errs...)
+}
+
+// stopPassingOnIgnoredSignals matters under nohup or in a script's background. Children would inherit
+// the ignored signals, and so not hear a test send them. A signal that is caught is not inherited.
+func stopPassingOnIgnoredSignals() {
+	for _, s := range []os.Signal{syscall.SIGHUP, os.Interrupt} {
+		if signal.Ignored(s) {
+			signal.Notify(make(chan os.Signal, 1), s)
+		}
+	}
 }
 
 // Env returns the environment for a child process, as Isolate would leave it.

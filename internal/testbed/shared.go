@@ -67,6 +67,7 @@ func Main(m *testing.M) int {
 		fmt.Fprintln(os.Stderr, err)
 		return 1
 	}
+	stopPassingOnIgnoredSignals()
 	shared.inMain = true
 	defer func() {
 		shared.servers.Close()
