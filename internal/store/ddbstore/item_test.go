@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"reflect"
+	"strings"
 	"testing"
 	"time"
 
@@ -176,6 +177,7 @@ func TestItemsAreStillWrittenAsStored(t *testing.T) {
 
 func TestATableIsANameOrAnARN(t *testing.T) {
 	for name, want := range map[string]bool{
+		strings.Repeat("t", 255): true, strings.Repeat("t", 256): false, "arn:aws:dynamodb:eu-west-1:1:table/" + strings.Repeat("t", 255): true,
 		"tf_locks-1.0": true, "arn:aws:dynamodb:eu-west-1:123456789012:table/locks": true,
 		"": false, "ab": false, "two words": false, "locks\n": false, "arn:aws:s3:::locks": false,
 	} {

@@ -6,6 +6,7 @@ import (
 	"context"
 	"fmt"
 	"net/url"
+	"path"
 	"regexp"
 	"slices"
 	"strings"
@@ -16,7 +17,8 @@ import (
 	"github.com/statelock/statelock/lock"
 )
 
-var tableName = regexp.MustCompile(`^(arn:[\w-]+:dynamodb:[\w-]*:\d*:table/)?[\w.-]{3,255}$`)
+// tableName leaves the greatest length to its caller, since a large count takes a millisecond to compile at each start.
+var tableName = regexp.MustCompile(`^(arn:[\w-]+:dynamodb:[\w-]*:\d*:table/)?[\w.-]{3,}$`)
 
 // A Table is Terraform's lock table, which may serve many buckets.
 type Table struct {
@@ -27,7 +29,7 @@ type Table struct {
 
 // CheckName refuses what is neither a table's name nor its ARN.
 func CheckName(name string) error {
-	if !tableName.MatchString(name) {
+	if !tableName.MatchString(name) || len(path.Base(name)) > 255 {
 		return fmt.Errorf("%w: %q is not a DynamoDB table's name or ARN", lock.ErrInvalid, name)
 	}
 	return nil

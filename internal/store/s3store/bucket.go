@@ -99,11 +99,12 @@ const (
 )
 
 // bucketName is wider than AWS's rule, which old buckets and other stores do not keep.
-var bucketName = regexp.MustCompile(`^[A-Za-z0-9_][\w.:-]{0,254}$`)
+var bucketName = regexp.MustCompile(`^[A-Za-z0-9_][\w.:-]*$`)
 
 // CheckBucketName refuses what cannot be a bucket's name or an access point's ARN.
 func CheckBucketName(name string) error {
-	if !bucketName.MatchString(name) && (!strings.HasPrefix(name, "arn:") || text.Escape(name) != name) {
+	plain := bucketName.MatchString(name) && len(name) <= 255
+	if !plain && (!strings.HasPrefix(name, "arn:") || text.Escape(name) != name) {
 		return fmt.Errorf("%w: %q is not a bucket's name", lock.ErrInvalid, name)
 	}
 	return nil

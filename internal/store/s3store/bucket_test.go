@@ -100,3 +100,11 @@ func TestOptionsThatS3WouldRefuseAreRefusedWithoutShowingTheKey(t *testing.T) {
 		t.Error(err)
 	}
 }
+
+func TestABucketsNameHasUpTo255Characters(t *testing.T) {
+	for length, want := range map[int]bool{0: false, 1: true, 255: true, 256: false} {
+		if err := s3store.CheckBucketName(strings.Repeat("b", length)); (err == nil) != want {
+			t.Errorf("%d characters: %v", length, err)
+		}
+	}
+}
