@@ -27,6 +27,7 @@ const (
 // provider. It times them with -lock=false, with --speculative, and plain with -lock-timeout. In
 // further rounds an apply arrives among them, and is timed from its start until it has the lock.
 func BenchmarkSpeculativePlans(b *testing.B) {
+	clients.BuildLockctl(b) // Its first use would otherwise build it, inside a timed round.
 	r := newRig(b, clients.Lockfile, roundTrip)
 	main := clients.New(b, tools.Terraform, r.Backend)
 	main.Init(b)
