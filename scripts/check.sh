@@ -7,7 +7,7 @@ cd "$(dirname "$0")/.."
 
 # Each test binary starts servers of its own, so few run at once.
 # Most tests wait more than they compute, so many of each binary's do.
-test_flags=(-p 5 -parallel 8 -timeout 30m)
+test_flags=(-p 4 -parallel 8 -timeout 30m)
 race_flag=-race=false
 # Each set of build settings compiles the AWS SDK again. So all but the tests
 # themselves use a release's settings, and so do the programs that tests build.
@@ -65,6 +65,10 @@ stage_lint() {
   fi
 }
 
+go_test() {
+  run go test "${test_flags[@]}" "$race_flag" -vet=off -exec "$(printf "'%s' " "${as_released[@]}")" "$@"
+}
+
 # run_tests FLAG... runs every package's tests.
 run_tests() {
   has main "tests with MinIO, Terraform, OpenTofu and Terragrunt" || true
@@ -76,7 +80,7 @@ run_tests() {
   has release "tests of the release and its installers" || true
   use_race_detector
   # The suites go first, so that none is left to run alone at the end.
-  run go test "${test_flags[@]}" "$race_flag" -vet=off -exec "$(printf "'%s' " "${as_released[@]}")" "$@" ./test/... ./...
+  go_test "$@" ./test/... ./...
 }
 
 stage_test() {
@@ -87,7 +91,10 @@ stage_test() {
 stage_long() {
   install_tools long
   has provider-aws "tests with the AWS provider" || true
-  run_tests -tags long -timeout 2h
+  # The AWS provider is a program of 1.3 GB. It runs alone, so that loading it neither
+  # starves the other tests' short leases nor waits behind those tests.
+  run_tests -tags long -timeout 2h -skip WithTheAWSProvider
+  go_test -tags long -run WithTheAWSProvider ./test/recovery
 }
 
 stage_compose() {

@@ -197,7 +197,8 @@ func TestAForceUnlockBetweenARenewalsReadAndItsSwapLeavesTheHolderOrNobody(t *te
 
 func TestALeaseSurvivesRenewalsWhoseRepliesAreLost(t *testing.T) {
 	inEachStore(t, allModes, func(r *rig, h half) {
-		hold := take(r.T, r.subject, lock.Request{Lease: liveLease})
+		// This renewal takes three tries, so it gets three times as long.
+		hold := take(r.T, r.subject, lock.Request{Lease: 3 * liveLease})
 		h.Add(faultproxy.Rule{Match: h.writes, Do: faultproxy.Answer(internalError)})
 		h.Add(faultproxy.Rule{Match: h.writes, Do: faultproxy.ForwardThenCut()})
 		h.Add(faultproxy.Rule{Match: h.writes}).Wait(r.T)
