@@ -101,8 +101,8 @@ func (b *Backend) Read(ctx context.Context, workspace string) ([]byte, error) {
 // A workspace comes to exist with [State.Write], and ends with [State.Delete].
 //
 // If Lock takes over from an apply that died under lockctl, it raises the state's serial as
-// lockctl would, so that the plans from before that apply are stale. If it cannot, as for an
-// encrypted state, it logs a warning and still returns the State.
+// lockctl would, so that the plans from before that apply are stale. It finishes that even if ctx
+// ends. If it cannot, as for an encrypted state, it logs a warning and still returns the State.
 func (b *Backend) Lock(ctx context.Context, workspace string, req lock.Request) (*State, error) {
 	return b.hold(ctx, workspace, func(key string) (*protocol.Hold, error) { return b.inner().Locker().LockToWrite(ctx, key, req) })
 }
@@ -135,7 +135,7 @@ func (b *Backend) hold(ctx context.Context, workspace string, take func(key stri
 	held := &engine.State{Backend: b.inner(), Key: key, Hold: hold, Session: b.inner().States().Session(key, hold)}
 	// The dead lock was the only sign of that apply, and the next lockctl will not see it.
 	if dead, replaced := hold.Replaced(); replaced && record.ParseOperation(dead.Operation).Command != "" {
-		if held.SerialRaised, err = unfinished.AfterTakeOver(ctx, b.inner(), key, hold); err != nil {
+		if held.SerialRaised, err = unfinished.AfterTakeOver(b.inner(), key, hold); err != nil {
 			b.inner().States().Logger.WarnContext(ctx, "could not make the plans from before an unfinished apply stale", "key", key, "error", err)
 		}
 	}

@@ -73,7 +73,7 @@ func (f *Fence) prepare(ctx context.Context) (err error) {
 	}
 	// Where there is no state, we cannot know whether the client would accept one in plain text.
 	if dead, replaced := hold.Replaced(); replaced && !f.state.SerialRaised && (f.base.Data() != nil || unfinished.RanTerraform(dead)) {
-		if _, err := unfinished.AfterTakeOver(ctx, b, key, hold); err != nil {
+		if _, err := unfinished.AfterTakeOver(b, key, hold); err != nil {
 			return fmt.Errorf("the run of %q did not finish, and earlier plans could not be made stale: %w", dead.Who, err)
 		}
 		if *f.base, err = recovery.NoteBase(ctx, b, key); err != nil {

@@ -55,11 +55,15 @@ func RanTerraform(holder lock.Info) bool {
 // AfterTakeOver mends the digest and raises the serial, as far as the holder that hold
 // replaced calls for that. If it replaced none, no request is sent. Raised may be unset with
 // no error, as where there is no state yet.
-func AfterTakeOver(ctx context.Context, b *engine.Backend, key string, hold *protocol.Hold) (raised bool, err error) {
+//
+// The dead holder's record is gone by now, and nobody else will hear of it. So a caller cannot
+// cancel this, and only the end of the hold cuts it short.
+func AfterTakeOver(b *engine.Backend, key string, hold *protocol.Hold) (raised bool, err error) {
 	dead, replaced := hold.ReplacedRecord()
 	if !replaced {
 		return false, nil
 	}
+	ctx := hold.Context()
 	dead = Behind(ctx, b, key, dead)
 	err = MendDigest(ctx, b, key, dead)
 	if err == nil && Suspect(dead.Info) {
@@ -86,7 +90,9 @@ func NoSignOfTerraform(dead lock.Info, err error) bool {
 }
 
 // PassOn exchanges hold for a lease that soon expires, and that tells its next holder of an unfinished apply.
+// It does so even if ctx has ended.
 func PassOn(ctx context.Context, b *engine.Backend, key string, hold *protocol.Hold) error {
+	ctx = context.WithoutCancel(ctx)
 	if err := hold.Unlock(ctx); err != nil {
 		return err
 	}

@@ -51,8 +51,7 @@ func (r Rewrite) Locked(ctx context.Context, req lock.Request, do func(*protocol
 	if err != nil {
 		return err
 	}
-	// The dead run's record is gone by now, so an interruption must not cut this short.
-	if _, err := unfinished.AfterTakeOver(context.WithoutCancel(ctx), r.Backend, r.Target.Key, hold); err != nil {
+	if _, err := unfinished.AfterTakeOver(r.Backend, r.Target.Key, hold); err != nil {
 		r.env.Console.Warn("do not apply a plan for " + r.Target.URL() + " that was saved before now, since it could not be made stale: " + err.Error())
 	}
 	err = do(hold)

@@ -111,9 +111,7 @@ func (o *options) take(ctx context.Context, t *target.Target, s *engine.Backend,
 	if err != nil {
 		return taken{}, err
 	}
-	// The dead run's record is gone by now, so an interruption must not cut this short.
-	ctx = context.WithoutCancel(ctx)
-	if _, err := unfinished.AfterTakeOver(ctx, s, t.Key, hold); err != nil {
+	if _, err := unfinished.AfterTakeOver(s, t.Key, hold); err != nil {
 		return taken{}, cli.AdvisedError{
 			Err:    errors.Join(fmt.Errorf("an apply on %s did not finish, and earlier plans could not be made stale: %w", t.URL(), err), unfinished.PassOn(ctx, s, t.Key, hold)),
 			Advice: "Discard those plans, and then run: " + t.Command("unlock"),
