@@ -269,6 +269,25 @@ func TestAFailureOnOneStateLeavesItUnlockedAndTheOthersDone(t *testing.T) {
 	})
 }
 
+func TestALockThatIsBrokenDuringAChangeIsReportedOnce(t *testing.T) {
+	f := newFleet(t)
+	const key = "a.tfstate"
+	f.stale(key)
+	var locked atomic.Bool
+	f.tableProxy.Add(faultproxy.Rule{Match: faultproxy.Writes, After: func(faultproxy.Request, int) { locked.Store(true) }})
+	f.tableProxy.Add(faultproxy.Rule{
+		Match: faultproxy.All(faultproxy.BodyContains(key+"-md5"), func(faultproxy.Request) bool { return locked.Load() }),
+		Before: func(faultproxy.Request) {
+			if err := f.PutObject(key+".tflock", terraformLock("successor")); err != nil {
+				f.Error(err)
+			}
+		},
+	})
+	wantEqual(f, strings.Count(f.migrate(1, "repair", key, "--yes").Stderr, "the lock was lost"), 1)
+	wantEqual(f, f.digest(key), sum("an earlier state"))
+	testbed.WantText(f, f.Object(key+".tflock"), "successor")
+}
+
 func TestOnlyRepairWithOrphansRemovesTheDigestOfAStateThatIsGone(t *testing.T) {
 	f := newFleet(t)
 	f.orphan("emptied.tfstate")

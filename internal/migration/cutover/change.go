@@ -104,9 +104,10 @@ func (m *Migrator) lock(ctx context.Context, key string, req lock.Request, seale
 	return h, nil
 }
 
-// release unlocks, and returns failure. If our lock may remain, that error comes first.
+// release unlocks, and returns failure. An error of the unlock's comes first, unless it is a loss
+// that failure reports already.
 func (h *lockedState) release(ctx context.Context, failure error) error {
-	if err := exceptInFlight(h.hold.Unlock(ctx)); err != nil {
+	if err := exceptInFlight(h.hold.Unlock(ctx)); err != nil && !errors.Is(failure, err) {
 		return errors.Join(err, failure)
 	}
 	return failure
