@@ -4,7 +4,6 @@ package locktest
 
 import (
 	"errors"
-	"strings"
 	"testing"
 	"time"
 
@@ -18,36 +17,45 @@ const patience = time.Minute
 // once, for a Locker on a store that has no locks and that no other subtest uses.
 func Run(t *testing.T, open func(t *testing.T) lock.Locker) {
 	t.Helper()
-	for _, c := range []struct {
-		name  string
-		check func(suite)
-	}{
-		{"AHeldLockRefusesOthersAndNamesItsHolder", suite.refusesOthers},
-		{"TheSameIDDoesNotShareALock", suite.sameID},
-		{"KeysAreIndependentAndTakenLiterally", suite.keys},
-		{"OneOfManyRacersWins", suite.racers},
-		{"WaitersHoldOneAtATime", suite.waiters},
-		{"AWaitEndsAtItsDeadline", suite.waitDeadline},
-		{"AWaitEndsWithItsContext", suite.waitCancelled},
-		{"AHoldOutlivesTheContextOfLock", suite.outlivesContext},
-		{"UnlockTwiceSparesTheNextHolder", suite.unlockTwice},
-		{"ADeposedHolderLearnsItAndSparesItsSuccessor", suite.deposed},
-		{"ForceUnlockRemovesNothingNewer", suite.nothingNewer},
-		{"ListIsSortedAndKeepsToItsPrefix", suite.list},
-		{"BadRequestsAreRefusedAndLeaveNothing", suite.badRequests},
-		{"ALiveLeaseIsRenewedAndNeverTaken", suite.liveLease},
-		{"ALeaseWaiterNeverTakesALockWithoutALease", suite.noLease},
-		{"ForceUnlockEndsALeaseThatWasRenewedSince", suite.leaseForced},
-	} {
+	for _, c := range checks {
+		t.Run(c.name, func(t *testing.T) { c.run(suite{T: t, locker: open(t)}) })
+	}
+	// Parallel subtests start when the others have ended, so the requests of those cannot keep
+	// a slow store from renewing a lease.
+	for _, c := range leaseChecks {
 		t.Run(c.name, func(t *testing.T) {
-			// Parallel subtests start when the others have ended. So only those that wait out a lease are
-			// parallel, and the others' requests cannot keep a slow store from renewing it.
-			if strings.Contains(c.name, "Lease") {
-				t.Parallel()
-			}
-			c.check(suite{T: t, locker: open(t)})
+			t.Parallel()
+			c.run(suite{T: t, locker: open(t)})
 		})
 	}
+}
+
+type check struct {
+	name string
+	run  func(suite)
+}
+
+var checks = []check{
+	{"AHeldLockRefusesOthersAndNamesItsHolder", suite.refusesOthers},
+	{"TheSameIDDoesNotShareALock", suite.sameID},
+	{"KeysAreIndependentAndTakenLiterally", suite.keys},
+	{"OneOfManyRacersWins", suite.racers},
+	{"WaitersHoldOneAtATime", suite.waiters},
+	{"AWaitEndsAtItsDeadline", suite.waitDeadline},
+	{"AWaitEndsWithItsContext", suite.waitCancelled},
+	{"AHoldOutlivesTheContextOfLock", suite.outlivesContext},
+	{"UnlockTwiceSparesTheNextHolder", suite.unlockTwice},
+	{"ADeposedHolderLearnsItAndSparesItsSuccessor", suite.deposed},
+	{"ForceUnlockRemovesNothingNewer", suite.nothingNewer},
+	{"ListIsSortedAndKeepsToItsPrefix", suite.list},
+	{"BadRequestsAreRefusedAndLeaveNothing", suite.badRequests},
+}
+
+// leaseChecks wait for a lease to pass, so they run side by side.
+var leaseChecks = []check{
+	{"ALiveLeaseIsRenewedAndNeverTaken", suite.liveLease},
+	{"ALeaseWaiterNeverTakesALockWithoutALease", suite.noLease},
+	{"ForceUnlockEndsALeaseThatWasRenewedSince", suite.leaseForced},
 }
 
 // A suite is one subtest and its Locker.
