@@ -80,7 +80,7 @@ func (d *Drop) count(ctx context.Context, scanned func(n int)) error {
 	c.Seals = len(sealed)
 	c.Unsealed = slices.DeleteFunc(c.Unsealed, func(path string) bool { return sealed[path] })
 	slices.Sort(c.Unsealed)
-	slices.SortFunc(c.Locks, scope.ByPath)
+	slices.SortFunc(c.Locks, scope.ByState)
 	if !c.InUse() && d.asked {
 		// A table that is going may be scanned as empty.
 		c.Seals = max(c.Seals, d.Contents.Seals)

@@ -3,6 +3,7 @@
 package scope
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"strings"
@@ -97,7 +98,7 @@ func TableLocks(ctx context.Context, table *ddbstore.Table, scanned func(n int))
 			entries = append(entries, TableEntry(item))
 		}
 	}
-	slices.SortFunc(entries, ByPath)
+	slices.SortFunc(entries, ByState)
 	return oneSealEach(entries), nil
 }
 
@@ -120,7 +121,7 @@ func TableEntry(item ddbstore.Item) lock.Entry {
 	return protocol.JudgeItem(bucket, key, item.Lock.Record)
 }
 
-// ByPath orders entries by bucket and key.
-func ByPath(a, b lock.Entry) int {
-	return strings.Compare(ddbstore.ID(a.Bucket, a.Key), ddbstore.ID(b.Bucket, b.Key))
+// ByState orders entries by bucket, and then by key.
+func ByState(a, b lock.Entry) int {
+	return cmp.Or(cmp.Compare(a.Bucket, b.Bucket), cmp.Compare(a.Key, b.Key))
 }

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/statelock/statelock/internal/engine"
+	"github.com/statelock/statelock/internal/ops/scope"
 	"github.com/statelock/statelock/lock"
 )
 
@@ -25,18 +26,13 @@ func LocksOf(b *engine.Backend, entries []lock.Entry) []Lock {
 	return locks
 }
 
-// ByState orders entries by bucket, and then by key.
-func ByState(a, b lock.Entry) int {
-	return cmp.Or(cmp.Compare(a.Bucket, b.Bucket), cmp.Compare(a.Key, b.Key))
-}
-
 // Merge sorts locks by bucket and key. Two backends may reach one state, as with different
 // credentials, so it drops a lock whose records another has too.
 func Merge(locks []Lock) (merged []Lock) {
-	slices.SortStableFunc(locks, func(a, b Lock) int { return cmp.Or(ByState(a.Entry, b.Entry), len(b.Records)-len(a.Records)) })
+	slices.SortStableFunc(locks, func(a, b Lock) int { return cmp.Or(scope.ByState(a.Entry, b.Entry), len(b.Records)-len(a.Records)) })
 	first := 0 // Where the current state's locks start in merged.
 	for _, l := range locks {
-		if len(merged) > 0 && ByState(merged[first].Entry, l.Entry) != 0 {
+		if len(merged) > 0 && scope.ByState(merged[first].Entry, l.Entry) != 0 {
 			first = len(merged)
 		}
 		if !slices.ContainsFunc(merged[first:], l.isPartOf) {

@@ -17,6 +17,7 @@ import (
 	"github.com/statelock/statelock/cmd/lockctl/internal/target"
 	"github.com/statelock/statelock/cmd/lockctl/internal/view"
 	"github.com/statelock/statelock/internal/engine"
+	"github.com/statelock/statelock/internal/ops/scope"
 	"github.com/statelock/statelock/internal/ops/sweep"
 	"github.com/statelock/statelock/internal/record"
 	"github.com/statelock/statelock/internal/text"
@@ -203,7 +204,7 @@ func (s *Selection) List(locks []sweep.Lock) view.List {
 		list.Items = append(list.Items, view.Item{Entry: l.Entry, Dir: l.Dir})
 	}
 	for _, u := range s.Unrecovered {
-		i, locked := slices.BinarySearchFunc(list.Items, u.Entry, func(item view.Item, e lock.Entry) int { return sweep.ByState(item.Entry, e) })
+		i, locked := slices.BinarySearchFunc(list.Items, u.Entry, func(item view.Item, e lock.Entry) int { return scope.ByState(item.Entry, e) })
 		if !locked {
 			list.Items = slices.Insert(list.Items, i, u.Item)
 		}
