@@ -91,9 +91,10 @@ stage_test() {
 stage_long() {
   install_tools long
   has provider-aws "tests with the AWS provider" || true
-  # The AWS provider is a program of 1.3 GB. It runs alone, so that loading it neither
-  # starves the other tests' short leases nor waits behind those tests.
-  run_tests -tags long -timeout 2h -skip WithTheAWSProvider
+  # Here each suite runs every mode at once. With more than two suites at a time, a small
+  # machine's servers can answer too slowly for short leases. The AWS provider, a program
+  # of 1.3 GB, runs alone for the same reason.
+  run_tests -tags long -p 2 -timeout 2h -skip WithTheAWSProvider
   go_test -tags long -run WithTheAWSProvider ./test/recovery
 }
 

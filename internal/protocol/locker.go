@@ -149,7 +149,8 @@ func (l *Locker) read(ctx context.Context, s *checkedStore, key string) (Object,
 	return retry.Do(ctx, l.retry, func() (Object, error) { return s.read(ctx, key) })
 }
 
-// inParallel calls do with each number below n, and returns the errors in order.
+// inParallel calls do with each number below n, and returns the errors in order. The first call
+// is made on this goroutine, so a Locker with one store starts none.
 func inParallel(n int, do func(i int) error) []error {
 	errs := make([]error, n)
 	var others sync.WaitGroup

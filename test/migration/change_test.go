@@ -15,11 +15,13 @@ import (
 	"github.com/statelock/statelock/internal/testbed/faultproxy"
 )
 
-// forEachVerb runs a test of what repair, seal and unseal have in common.
+// forEachVerb runs a test of what repair, seal and unseal have in common. The verbs take turns.
+// Each locks many states at once with a 10 s lease, and on a busy machine the shared servers
+// would answer all three too slowly for those leases to be renewed.
 func forEachVerb(t *testing.T, test func(f *fleet, verb string)) {
 	t.Parallel()
 	for _, verb := range testbed.Sample(t, "repair", "seal", "unseal") {
-		t.Run(verb, func(t *testing.T) { test(newFleet(t), verb) })
+		t.Run(verb, func(t *testing.T) { test(fleetOn(t, testbed.Shared(t)), verb) })
 	}
 }
 

@@ -30,6 +30,7 @@ data "aws_vpcs" "all" {
 output "vpcs" { value = length(data.aws_vpcs.all.ids) }
 `
 
+// scripts/check.sh runs the tests with "WithTheAWSProvider" in their names alone, after the others.
 func TestWithTheAWSProviderADuplicateVPCIsDestroyedAndASharedObjectIsNot(t *testing.T) {
 	t.Parallel()
 	b := &sandbox{clients.NewAWSSandbox(t, clients.Dual)}
