@@ -1,8 +1,10 @@
 package state_test
 
 import (
+	"fmt"
 	"net/http"
 	"testing"
+	"time"
 
 	"github.com/statelock/statelock/backend"
 	"github.com/statelock/statelock/internal/testbed"
@@ -156,4 +158,33 @@ func TestDigestThatArrivesBeforeTheTicketIsGoneBeforeTheStateChanges(t *testing.
 		testbed.Must(t, s.Overwrite(t.Context(), []byte("new")))
 		b.wantReadable("new")
 	})
+}
+
+// Lock's context does not bound its cleaning up after a dead holder, so each request needs a limit of its own.
+func TestATakeOverMendsTheDigestWhicheverReadOfTheStateHangs(t *testing.T) {
+	testbed.OnlyLong(t)
+	t.Parallel()
+	for skip := range 3 {
+		t.Run(fmt.Sprint("read ", skip+1), func(t *testing.T) {
+			t.Parallel()
+			b := newSandbox(t, clients.Dual)
+			b.write("default", "old")
+			dead, err := b.open().Lock(t.Context(), "default", lock.Request{Operation: "lockctl wrap terraform apply", Lease: 15 * time.Second})
+			testbed.Must(t, err)
+			testbed.Must(t, b.PutObject(stateKey, "saved without its digest"))
+			testbed.Must(t, dead.Detach())
+
+			store, _ := b.proxies()
+			hang := store.Add(faultproxy.Rule{Match: getState, Skip: skip, Do: faultproxy.Hang()})
+			successor, ended := b.open(), make(chan error, 1)
+			go func() {
+				_, err := successor.Lock(t.Context(), "default", lock.Request{Wait: 2 * time.Minute})
+				ended <- err
+			}()
+			hang.Wait(t)
+			testbed.Eventually(t, "the end of Lock", func() bool { return len(ended) > 0 })
+			testbed.Must(t, <-ended)
+			testbed.Equal(t, "the digest", b.digest(stateKey), md5Of("saved without its digest"))
+		})
+	}
 }

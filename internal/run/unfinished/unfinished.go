@@ -16,9 +16,7 @@ import (
 	"github.com/statelock/statelock/internal/engine"
 	"github.com/statelock/statelock/internal/protocol"
 	"github.com/statelock/statelock/internal/record"
-	"github.com/statelock/statelock/internal/retry"
 	"github.com/statelock/statelock/internal/state"
-	"github.com/statelock/statelock/internal/store/s3store"
 	"github.com/statelock/statelock/lock"
 )
 
@@ -57,7 +55,7 @@ func RanTerraform(holder lock.Info) bool {
 // no error, as where there is no state yet.
 //
 // The dead holder's record is gone by now, and nobody else will hear of it. So a caller cannot
-// cancel this, and only the end of the hold cuts it short.
+// cancel this, and only the end of the hold cuts it short. Each request has its own time limit.
 func AfterTakeOver(b *engine.Backend, key string, hold *protocol.Hold) (raised bool, err error) {
 	dead, replaced := hold.ReplacedRecord()
 	if !replaced {
@@ -172,10 +170,8 @@ func MendDigest(ctx context.Context, b *engine.Backend, key string, dead lock.Re
 	if err != nil || actual == "" || strings.EqualFold(actual, stored) {
 		return err
 	}
-	var written time.Time
-	if err := retry.Run(ctx, b.Retry(), func() error {
-		return b.Bucket().Get(ctx, key, func(object s3store.Download) error { written = object.Modified; return nil })
-	}); err != nil {
+	written, err := b.Bucket().Modified(ctx, key)
+	if err != nil {
 		return err
 	}
 	// The store counts whole seconds.

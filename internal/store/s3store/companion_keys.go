@@ -66,7 +66,7 @@ func (b *Bucket) Queues() protocol.QueueStore { return queues{b} }
 
 // ReadQueue implements protocol.QueueStore.
 func (q queues) ReadQueue(ctx context.Context, key string) (body []byte, etag string, err error) {
-	err = q.bucket.Get(ctx, key+QueueSuffix, func(object Download) (err error) {
+	err = q.bucket.get(ctx, key+QueueSuffix, func(object Download) (err error) {
 		etag = object.ETag
 		body, err = io.ReadAll(io.LimitReader(object.Body, record.MaxRead+1))
 		return err

@@ -29,10 +29,16 @@ type Download struct {
 	versionID  string
 }
 
-// Get passes the object to consume, unless there is none. A failure of consume
-// counts as one of the connection.
-func (b *Bucket) Get(ctx context.Context, key string, consume func(Download) error) error {
+// get passes the object to consume, unless there is none. A failure of consume
+// counts as one of the connection. The caller sets the time limit.
+func (b *Bucket) get(ctx context.Context, key string, consume func(Download) error) error {
 	return b.readRequest(key).get(ctx, key, consume)
+}
+
+// Modified returns when the object was last written, by the store's clock. It is zero if there is no object.
+func (b *Bucket) Modified(ctx context.Context, key string) (time.Time, error) {
+	object, err := b.describe(ctx, Version{Key: key})
+	return object.Modified, err
 }
 
 func (b *Bucket) readRequest(key string) *request {
@@ -120,7 +126,7 @@ func (b *Bucket) md5Of(object *s3.HeadObjectOutput) string {
 func (b *Bucket) etag(ctx context.Context, key string) (string, error) {
 	etag, _, err := b.head(ctx, key, b.customerKey)
 	if errors.Is(err, errNoReason) {
-		err = b.Get(ctx, key, func(object Download) error { etag = object.ETag; return nil })
+		err = b.get(ctx, key, func(object Download) error { etag = object.ETag; return nil })
 	}
 	return etag, err
 }

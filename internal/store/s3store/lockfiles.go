@@ -31,7 +31,7 @@ func (l lockfiles) Traits() protocol.Traits {
 // Read implements protocol.Store.
 func (l lockfiles) Read(ctx context.Context, key string) (protocol.Object, error) {
 	var found protocol.Object
-	err := l.bucket.Get(ctx, key+LockSuffix, func(object Download) error {
+	err := l.bucket.get(ctx, key+LockSuffix, func(object Download) error {
 		body, err := io.ReadAll(io.LimitReader(object.Body, record.MaxRead+1))
 		if err == nil {
 			found = protocol.Object{Record: record.DecodeLockfile(body), Revision: object.ETag, Modified: object.Modified, ReadAt: object.ReadAt}

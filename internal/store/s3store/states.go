@@ -39,7 +39,7 @@ func (s States) Get(ctx context.Context, key string, into func(size int64) (io.W
 		etag    string
 		refusal error
 	)
-	err := s.bucket.Get(ctx, key, func(object Download) error {
+	err := s.bucket.get(ctx, key, func(object Download) error {
 		var w io.Writer
 		if w, refusal = into(object.Size); refusal != nil {
 			return nil
