@@ -13,6 +13,8 @@
 //	queue_      Waiting in order of arrival.
 //	migration_  The seal, which is a record that shuts a state's users out of the table.
 //
-// Read store.go and lock_claim.go first, then lock_acquire.go, lock_lost_reply.go, lock_hold.go and
-// lock_release.go. Their calls into the other chapters change nothing for a plain lock.
+// Read store.go, locker.go and lock_claim.go first. Then lock_acquire.go takes a lock, with
+// lock_lost_reply.go, lock_prove_store.go and lock_wait.go, and lock_hold.go and lock_release.go end it.
+// Their calls into the other chapters change nothing for a plain lock, except that any Lock
+// may take over another's expired lease.
 package protocol

@@ -42,7 +42,7 @@ func (a *acquisition) expired(c *claim) bool {
 	if lockfile.held() {
 		// We have replaced that lockfile. This shows that its holder is gone only while our own
 		// lease is fresh: later on, that holder may have taken the lockfile back.
-		return !lockfile.stale() && sameAttempt(lockfile.current.replaced.Record, c.seen.Record)
+		return !lockfile.leaseIsStale() && sameAttempt(lockfile.current.replaced.Record, c.seen.Record)
 	}
 	return lockfile.seen.expired && sameAttempt(lockfile.seen.Record, c.seen.Record)
 }

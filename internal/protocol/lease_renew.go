@@ -173,7 +173,7 @@ func (c *claim) expectOwn(ctx context.Context) error {
 // an operation that a take-over has replaced.
 func (a *acquisition) renewIfStale(ctx context.Context) error {
 	for range 3 {
-		if !slices.ContainsFunc(a.claims, func(c *claim) bool { return c.stale() || c.hasOldOperation() }) {
+		if !slices.ContainsFunc(a.claims, func(c *claim) bool { return c.leaseIsStale() || c.hasOldOperation() }) {
 			return nil
 		}
 		// Renew both, the lockfile first. A waiter that saw the lockfile expire takes the
@@ -197,9 +197,9 @@ func (c *claim) refresh(ctx context.Context) error {
 	return err
 }
 
-// stale reports whether our record has used up over half its lease. It is then renewed
+// leaseIsStale reports whether our record has used up over half its lease. It is then renewed
 // before a hold begins with it, and before a delete that may ignore its condition.
-func (c *claim) stale() bool { return c.current.Lease > 0 && c.age() > c.current.Lease/2 }
+func (c *claim) leaseIsStale() bool { return c.current.Lease > 0 && c.age() > c.current.Lease/2 }
 
 // lapsed reports whether our record is older than the holder may rely on.
 func (c *claim) lapsed() bool { return c.age() >= holderShare(c.draft.Lease) }

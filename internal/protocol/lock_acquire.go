@@ -194,7 +194,7 @@ func (a *acquisition) noHolderError(c *claim, readErr error) error {
 // must end. That includes a delete with no answer from a store that is not trusted, since
 // it could arrive late and remove the record of the next attempt.
 func (a *acquisition) rollBack(ctx context.Context) error {
-	// Only a supervisor that has taken over from an unfinished run leaves its record in place.
+	// A plain lock always rolls back. A supervisor keeps a record that says that the last run did not finish.
 	if a.mustLeaveMark() {
 		return &lock.UnknownOutcomeError{ID: a.id(), Err: errMarkLeft}
 	}

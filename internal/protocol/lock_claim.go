@@ -65,10 +65,13 @@ type claim struct {
 	sent    sentWrites
 	removal removal
 
-	// These are also used by Check and Confirm, from other goroutines. missed is set when
-	// they have not found our record, and supervision is nil unless the hold is supervised.
-	missed      atomic.Bool
-	answers     answers
+	// The rest is also used by Hold.Check and Hold.Confirm, from other goroutines.
+
+	// missed is set when they have not found our record.
+	missed atomic.Bool
+	// answers says when the store last showed our record, and how fast. A plain lock does not use that.
+	answers answers
+	// supervision is nil for a plain lock. Its methods then do nothing, and accept every read.
 	supervision *supervision
 }
 

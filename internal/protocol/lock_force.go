@@ -86,7 +86,7 @@ func (l *Locker) breakRecord(ctx context.Context, key string, seen lock.Record) 
 		return nil, err
 	}
 	var latest Object
-	deletes := removal{renewable: seen.Lease > 0}
+	deletes := removal{revisionMayChange: seen.Lease > 0}
 	err = l.remove(ctx, s, key, seen.Revision, &deletes, func(ctx context.Context) (_ string, err error) {
 		latest, err = l.read(ctx, s, key)
 		renewed := seen.Nonce != "" && latest.Nonce == seen.Nonce && seen.Status != lock.StatusExpired

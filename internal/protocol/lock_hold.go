@@ -19,7 +19,7 @@ type Hold struct {
 	replaced lock.Record
 	// claims belong to the lease's renewer while that runs, and then to whoever holds finishing.
 	claims []*claim
-	// lease is nil for a lock that never expires.
+	// lease is nil for a lock that never expires. The methods that are called on it then do nothing.
 	lease *lease
 
 	ctx    context.Context

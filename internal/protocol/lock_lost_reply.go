@@ -62,6 +62,7 @@ func (c *claim) readOnce(ctx context.Context) error {
 	previous := c.revision
 	c.revision, c.sent.unsure = "", false
 	if c.owns(found) {
+		// A plain lock needs only current and revision from here. The rest is for a supervisor.
 		conditionHeld := true
 		if landed, ok := c.sent.failed[found.Serial]; ok {
 			c.current, conditionHeld = landed, landed.ifRevision == previous

@@ -30,7 +30,7 @@ import (
 //	  gone or replaced, and none can have               errNotThere
 //	After a read that was denied, in a trusted store with a known revision
 //	  our last delete was not refused                   delete, on the known revision
-//	  it was refused by S3, and no renewal can be why   as for "gone or replaced"
+//	  S3 refused it, and the revision cannot change     as for "gone or replaced"
 //	After any other failed read                         that error
 //
 // The denied read has rules of its own because S3 answers 403 for a missing key unless
@@ -52,9 +52,9 @@ type removal struct {
 	// settled is settleTime after the latest unanswered delete, on the Mono clock.
 	settled time.Duration
 	done    bool
-	// renewable is set if a renewal may change the record's revision at any moment. A refused
+	// revisionMayChange is set if a write by the record's holder may land at any moment. A refused
 	// delete then does not show that the record is gone.
-	renewable bool
+	revisionMayChange bool
 	// sealNonce is that of the seal that was sent to replace the record, if any.
 	sealNonce string
 }
@@ -77,7 +77,7 @@ func (l *Locker) remove(ctx context.Context, s *checkedStore, key, revision stri
 			switch readDenied := denied(err) && s.Trusted && known != ""; {
 			case readDenied && !refused:
 				revision = known // If it has changed, the store refuses the delete.
-			case readDenied && s.Kind == lock.StoreS3 && !r.renewable:
+			case readDenied && s.Kind == lock.StoreS3 && !r.revisionMayChange:
 				// The refused delete shows that the record is gone, which also explains the 403.
 				revision = ""
 			case err != nil:
@@ -161,7 +161,7 @@ func (c *claim) release(ctx context.Context, warn func(error)) error {
 	if c.sent.unsure || c.missed.Load() {
 		revision = ""
 	}
-	c.removal.renewable = c.hasWriteInFlight()
+	c.removal.revisionMayChange = c.hasWriteInFlight()
 	err := c.remove(ctx, c.store, c.key, revision, &c.removal, c.findOwn)
 	// In a migration, a seal that replaced our record has released it.
 	if c.sawOwnSeal() {
@@ -193,7 +193,7 @@ func (c *claim) findOwn(ctx context.Context) (string, error) {
 	if err := c.readBack(ctx); err != nil {
 		return "", err
 	}
-	if c.held() && !c.store.Trusted && c.stale() && !c.removal.unanswered {
+	if c.held() && !c.store.Trusted && c.leaseIsStale() && !c.removal.unanswered {
 		err := retry.Run(ctx, c.retry, func() error { return c.renew(ctx, c.draft.Lease) })
 		if err != nil && !errors.Is(err, lock.ErrLost) {
 			return "", err

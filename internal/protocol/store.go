@@ -41,8 +41,8 @@ type Traits struct {
 	// Trusted stores enforce every condition. Any other may ignore all of them, or some:
 	// MinIO 2025.01 ignores a delete's condition, and lets a swap create an absent record.
 	Trusted bool
-	// Warning, unless empty, names a danger that the proof cannot detect. The store is refused
-	// by itself. Beside a table, the warning is logged at the first lock.
+	// Warning, unless empty, names a danger that lock_prove_store.go cannot detect. Lock refuses
+	// such a store unless a table is used too, and then logs the warning at the first lock.
 	Warning string
 }
 

@@ -2,6 +2,7 @@
 // 1.11: their names, their types, which of them decide the lock, and the backend.Config that they make.
 //
 // To add one, add a line to this file. Its type follows from the Go value that it fills.
+// CONTRIBUTING.md lists the other steps.
 package backendargs
 
 import (
