@@ -11,6 +11,7 @@ import (
 
 	"github.com/aws/aws-sdk-go-v2/aws/arn"
 	"github.com/aws/aws-sdk-go-v2/feature/ec2/imds"
+	smithyhttp "github.com/aws/smithy-go/transport/http"
 
 	"github.com/statelock/statelock/internal/state"
 	"github.com/statelock/statelock/internal/store/ddbstore"
@@ -23,12 +24,13 @@ const (
 	longestSession  = 12 * time.Hour
 )
 
-var (
-	// regionName matches what a signature can carry.
-	regionName = regexp.MustCompile(`^[^/,\pC]*$`)
-	// hostRegion matches the regions that the SDK takes, since they fit in a host's name.
-	hostRegion = regexp.MustCompile(`^([A-Za-z0-9-]{1,63}(\.[A-Za-z0-9-]{1,63})*)?$`)
-)
+// regionName matches what a signature can carry.
+var regionName = regexp.MustCompile(`^[^/,\pC]*$`)
+
+// fitsInHost reports whether a region is unset, or one that the SDK can make part of a host's name.
+func fitsInHost(region string) bool {
+	return region == "" || !slices.ContainsFunc(strings.Split(region, "."), func(label string) bool { return !smithyhttp.ValidHostLabel(label) })
+}
 
 // refuse returns an error for the problem if wrong is true.
 func refuse(wrong bool, problem string) error {
@@ -48,7 +50,7 @@ func (c Config) check() error {
 		c.checkKey(),
 		state.NewLayout(c.Key, c.WorkspaceKeyPrefix).CheckPrefix(),
 		refuse(!regionName.MatchString(c.Region), fmt.Sprintf("%q is not a region", c.Region)),
-		refuse(!hostRegion.MatchString(c.STSRegion), fmt.Sprintf("sts_region %q is not a region", c.STSRegion)),
+		refuse(!fitsInHost(c.STSRegion), fmt.Sprintf("sts_region %q is not a region", c.STSRegion)),
 		refuse(new(imds.EndpointModeState).SetFromString(c.EC2MetadataServiceEndpointMode) != nil,
 			"ec2_metadata_service_endpoint_mode must be IPv4 or IPv6"),
 		refuse(c.MaxRetries < 0, "max_retries is negative"),

@@ -98,7 +98,7 @@ func (c Config) variants(endpoint *string, fips aws.FIPSEndpointState, dual aws.
 // signing alone. Even with a custom endpoint they refuse one that cannot be part of a host's
 // name, or that they take as asking for FIPS.
 func onlySigns(region string, endpoint *string) bool {
-	return endpoint != nil && (!hostRegion.MatchString(region) || strings.Contains(region, "fips"))
+	return endpoint != nil && (!fitsInHost(region) || strings.Contains(region, "fips"))
 }
 
 func override(endpoint *string, configured string) *string {

@@ -47,7 +47,7 @@ func OpenBucket(ctx context.Context, cfg Config) (*Backend, error) {
 
 func (c Config) open(ctx context.Context, awsCfg aws.Config, closeIdle func()) (*engine.Backend, error) {
 	var err error
-	if awsCfg.Region == "" || !hostRegion.MatchString(awsCfg.Region) {
+	if awsCfg.Region == "" || !fitsInHost(awsCfg.Region) {
 		// A guessed or unusual region is harmless only where it chooses no server.
 		if c.s3Client(awsCfg).Options().BaseEndpoint == nil ||
 			c.DynamoDBTable != "" && c.dynamoDBClient(awsCfg).Options().BaseEndpoint == nil {
