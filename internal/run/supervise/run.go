@@ -37,8 +37,9 @@ func (s *Supervisor) Run(ctx context.Context, command []string, open func(contex
 				}
 			}
 		}
-		scratch, command, shims, err := s.intercept(command)
+		scratch, writeShims := s.intercept(command)
 		defer scratch.remove()
+		intercepted, err := writeShims()
 		if err != nil {
 			s.Warn(err.Error())
 		}
@@ -47,9 +48,9 @@ func (s *Supervisor) Run(ctx context.Context, command []string, open func(contex
 		case err != nil:
 			return failed(err)
 		case client == nil:
-			return scratch.repeatAdvice(h.runOther(ctx, child.Command{Args: command, Env: shims}))
+			return scratch.repeatAdvice(h.runOther(ctx, intercepted))
 		}
-		client.shims = shims
+		client.shims = func() []string { return intercepted.Env }
 		return scratch.repeatAdvice(h.runOwnClient(ctx, client))
 	})
 }
