@@ -81,6 +81,8 @@ func StartMinIO(options MinIOOptions) (*Server, error) {
 			// By default it serves while it is still loading its buckets' settings, and can then
 			// forget that a new bucket's versioning was turned on.
 			"MINIO_SYNC_BOOT=on",
+			// Its scanner would keep a fifth of a core busy once a benchmark has filled a bucket.
+			"MINIO_SCANNER_SPEED=slowest",
 			"MINIO_CI_CD=on",              // Reserve little memory,
 			"MINIO_API_REQUESTS_MAX=4096", // and do not throttle for the lack of it.
 		)
