@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/hashicorp/terraform-exec/tfexec"
 
@@ -65,9 +66,13 @@ func TestTheRunnerKeepsItsWorkAndItsSuccessorsWhenItsLockIsBrokenInMidApply(t *t
 			runner.WaitFor(t, "Executing:")
 			blocked := clients.WantExit(t, 1, successor.Run(t, "plan", "-input=false"))
 			successor.MustRun(t, "force-unlock", "-force", lockID(blocked))
+			unlocked := time.Now()
 			successor.Apply(t, "the successor's")
 			stored := b.Object(runnerKey)
 			if lease == "1h" {
+				// A confirmation from before the force-unlock stays valid for a second, or longer on a
+				// slow store. On an idle machine the successor's apply takes less than that.
+				time.Sleep(time.Until(unlocked.Add(3 * time.Second)))
 				job.WriteFile(t, "proceed", "")
 			}
 			testbed.WantText(t, clients.WantExit(t, 1, runner.Wait(t)).Stderr, "the lock was lost", "work is kept in "+runnerKey+".errored.")

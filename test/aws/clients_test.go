@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/statelock/statelock/internal/testbed"
 	"github.com/statelock/statelock/internal/testbed/clients"
@@ -78,8 +79,10 @@ func fencesADeposedRun(t *testing.T, scratch prefix) {
 		testbed.Must(t, json.Unmarshal([]byte(lockctl(t, second, 0, "show", "--json").Stdout), &held))
 		testbed.Equal(t, "the lease", held.Lease, 600)
 		second.MustRun(t, "force-unlock", "-force", held.ID)
+		unlocked := time.Now()
 		second.Apply(t, "successor")
 
+		time.Sleep(time.Until(unlocked.Add(3 * time.Second))) // Until then the store's last confirmation may count.
 		first.WriteFile(t, "go", "")
 		clients.WantExit(t, 76, deposed.Wait(t))
 		testbed.Equal(t, "the stored value", second.Value(t), "successor")
