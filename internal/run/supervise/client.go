@@ -23,9 +23,8 @@ type Client struct {
 	program shim.Program
 	// args start with the real program, never a shim.
 	args []string
-	// shims, if set, returns the variables that lead what the client starts to the shims. It
-	// waits until those are written.
-	shims func() []string
+	// shims are the variables that lead what the client starts to the shims.
+	shims []string
 }
 
 // findClient checks that a command can be run. It returns nil if that is no client.
@@ -78,10 +77,9 @@ func (c *Client) withoutLocking(env ...string) child.Command {
 }
 
 func (c *Client) command(args, env []string) child.Command {
-	if c.shims != nil {
-		env = slices.Concat(c.shims(), env)
+	return child.Command{
+		Args: slices.Concat(c.args[:1], args[1:]), Env: slices.Concat(c.shims, env, []string{c.program.Trail(args)}), Client: true,
 	}
-	return child.Command{Args: slices.Concat(c.args[:1], args[1:]), Env: slices.Concat(env, []string{c.program.Trail(args)}), Client: true}
 }
 
 // Backend returns the backend of the one state that the client locks, or why that is in doubt.

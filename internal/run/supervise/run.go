@@ -37,9 +37,8 @@ func (s *Supervisor) Run(ctx context.Context, command []string, open func(contex
 				}
 			}
 		}
-		scratch, writeShims := s.intercept(command)
+		scratch, command, shims, err := s.intercept(command)
 		defer scratch.remove()
-		intercepted, err := writeShims()
 		if err != nil {
 			s.Warn(err.Error())
 		}
@@ -48,9 +47,9 @@ func (s *Supervisor) Run(ctx context.Context, command []string, open func(contex
 		case err != nil:
 			return failed(err)
 		case client == nil:
-			return scratch.repeatAdvice(h.runOther(ctx, intercepted))
+			return scratch.repeatAdvice(h.runOther(ctx, child.Command{Args: command, Env: shims}))
 		}
-		client.shims = func() []string { return intercepted.Env }
+		client.shims = shims
 		return scratch.repeatAdvice(h.runOwnClient(ctx, client))
 	})
 }

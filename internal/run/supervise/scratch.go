@@ -10,7 +10,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/statelock/statelock/internal/run/child"
 	"github.com/statelock/statelock/internal/run/shim"
 	"github.com/statelock/statelock/lock"
 )
@@ -21,24 +20,20 @@ const scratchVariable = "LOCKCTL_SCRATCH"
 // the notes that they leave. With the zero scratch, notes go nowhere.
 type scratch struct{ dir string }
 
-// intercept makes a scratch, which the caller removes. A call of writeShims fills it, and returns
-// the command with the variables that lead to those shims. After an error that is the command as given.
-func (s *Supervisor) intercept(command []string) (own scratch, writeShims func() (child.Command, error)) {
+// intercept makes a scratch, and returns the command and the variables that lead to its
+// shims. The caller removes the scratch, also after an error.
+func (s *Supervisor) intercept(command []string) (own scratch, intercepted, env []string, err error) {
 	outerScratch().noteClient() // From here on, the notes of clients go to the new one.
-	dir, err := os.MkdirTemp("", "lockctl-")
+	if own.dir, err = os.MkdirTemp("", "lockctl-"); err == nil {
+		own.dir, err = filepath.Abs(own.dir)
+	}
 	if err == nil {
-		dir, err = filepath.Abs(dir)
+		env, intercepted, err = shim.Intercept(own.dir, command)
 	}
-	return scratch{dir}, func() (child.Command, error) {
-		var env, intercepted []string
-		if err == nil {
-			env, intercepted, err = shim.Intercept(dir, command)
-		}
-		if err != nil {
-			return child.Command{Args: command}, fmt.Errorf("write the shims for terraform and tofu: %w; set TMPDIR to a directory that can be written", err)
-		}
-		return child.Command{Args: intercepted, Env: slices.Concat(env, s.ShimEnv, []string{scratchVariable + "=" + dir})}, nil
+	if err != nil {
+		return own, command, nil, fmt.Errorf("write the shims for terraform and tofu: %w; set TMPDIR to a directory that can be written", err)
 	}
+	return own, intercepted, slices.Concat(env, s.ShimEnv, []string{scratchVariable + "=" + own.dir}), nil
 }
 
 // outerScratch returns the scratch of the command that started this process.

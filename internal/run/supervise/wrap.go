@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"sync"
 
 	"github.com/statelock/statelock/internal/protocol"
 	"github.com/statelock/statelock/internal/run/child"
@@ -22,13 +21,12 @@ func (s *Supervisor) Wrap(ctx context.Context, command []string) Result {
 		return s.wrapClient(ctx, client)
 	}
 	return s.asHolder(ctx, func(ctx context.Context) Result {
-		scratch, writeShims := s.intercept(command)
+		scratch, command, shims, err := s.intercept(command)
 		defer scratch.remove()
-		intercepted, err := writeShims()
 		if err != nil {
 			return failed(err)
 		}
-		result := s.runToEnd(ctx, intercepted)
+		result := s.runToEnd(ctx, child.Command{Args: command, Env: shims})
 		if result.Err == nil && !scratch.sawClient() {
 			s.Warn("the command started no terraform or tofu from PATH, so lockctl locked nothing; a client that it starts by its path keeps its own locking")
 		}
@@ -88,18 +86,11 @@ func (w *wrapping) stepAside(ctx context.Context, reason error) Result {
 }
 
 func (w *wrapping) supervise(ctx context.Context, used tfdir.ClientBackend) Result {
-	scratch, writeShims := w.intercept(w.client.args)
+	scratch, _, shims, err := w.intercept(w.client.args)
 	defer scratch.remove()
-	// Writing the shims lists every directory on PATH, so it is done while the lock is being taken.
-	w.client.shims = sync.OnceValue(func() []string {
-		intercepted, err := writeShims()
-		if err != nil {
-			w.Warn(err.Error())
-		}
-		return intercepted.Env
-	})
-	go w.client.shims()
-	defer w.client.shims() // The scratch is removed only after they are written.
+	if w.client.shims = shims; err != nil {
+		w.Warn(err.Error())
+	}
 	j, err := w.connect(ctx, w.client, used)
 	if err != nil {
 		return w.stepAside(ctx, err)
