@@ -70,9 +70,7 @@ func TestTheRunnerKeepsItsWorkAndItsSuccessorsWhenItsLockIsBrokenInMidApply(t *t
 			successor.Apply(t, "the successor's")
 			stored := b.Object(runnerKey)
 			if lease == "1h" {
-				// A confirmation from before the force-unlock stays valid for a second, or longer on a
-				// slow store. On an idle machine the successor's apply takes less than that.
-				time.Sleep(time.Until(unlocked.Add(3 * time.Second)))
+				clients.OutlastConfirmation(unlocked)
 				job.WriteFile(t, "proceed", "")
 			}
 			testbed.WantText(t, clients.WantExit(t, 1, runner.Wait(t)).Stderr, "the lock was lost", "work is kept in "+runnerKey+".errored.")

@@ -82,7 +82,7 @@ func fencesADeposedRun(t *testing.T, scratch prefix) {
 		unlocked := time.Now()
 		second.Apply(t, "successor")
 
-		time.Sleep(time.Until(unlocked.Add(3 * time.Second))) // Until then the store's last confirmation may count.
+		clients.OutlastConfirmation(unlocked)
 		first.WriteFile(t, "go", "")
 		clients.WantExit(t, 76, deposed.Wait(t))
 		testbed.Equal(t, "the stored value", second.Value(t), "successor")

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/statelock/statelock/internal/testbed"
+	"github.com/statelock/statelock/internal/testbed/clients"
 )
 
 var both = []string{"first", "slow"}
@@ -51,7 +52,7 @@ var stopScenarios = []scenario{
 		j := c.startHalfway("lockctl wrap --lease 1h -- " + apply)
 		t.store.RunCommand(0, "unlock", key, "--id", t.lock().ID)
 		if t.wrapped {
-			time.Sleep(3 * time.Second) // Until then the store's last confirmation may count.
+			clients.OutlastConfirmation(time.Now())
 		}
 		t.wantExit(1, 76, j.finish())
 	}},

@@ -74,7 +74,7 @@ var faults = []fault{
 		s.RunCommand(0, "unlock", key, "--id", id)
 		unlocked := time.Now()
 		succeed()
-		time.Sleep(time.Until(unlocked.Add(3 * time.Second))) // Until then the store's last word may count.
+		clients.OutlastConfirmation(unlocked)
 		j.finishApply()
 	}},
 }
