@@ -73,10 +73,10 @@ func appliedClient(b *testing.B, mode clients.Mode) *clients.Client {
 	return c
 }
 
-// medianTimes runs the commands in turn, 15 times over, and returns the median time of each.
+// medianTimes runs the commands in turn, 31 times over, and returns the median time of each.
 func medianTimes(b *testing.B, commands ...func() *exec.Cmd) []time.Duration {
 	samples := make([][]time.Duration, len(commands))
-	for range 15 {
+	for range 31 {
 		for i, command := range commands {
 			cmd := command()
 			samples[i] = append(samples[i], timed(func() {

@@ -41,14 +41,26 @@ func link(program, path string) error {
 // clientsOnPath returns the names by which PATH has a client, such as terraform1.5.7.
 func clientsOnPath(skipShims bool) (names []string) {
 	for _, dir := range filepath.SplitList(os.Getenv("PATH")) {
-		entries, _ := os.ReadDir(dir) // PATH often names directories that are not there.
-		for _, entry := range entries {
-			name := entry.Name()
-			if path := filepath.Join(dir, name); tfargs.ClientOf(name) != "" && !slices.Contains(names, name) && isProgram(path) && (!skipShims || !isShim(path)) {
+		for _, name := range namesIn(dir) {
+			if tfargs.ClientOf(name) == "" || slices.Contains(names, name) {
+				continue
+			}
+			if path := filepath.Join(dir, name); isProgram(path) && (!skipShims || !isShim(path)) {
 				names = append(names, name)
 			}
 		}
 	}
+	return names
+}
+
+// namesIn lists a directory without the sorting of os.ReadDir, since each wrapped run lists all of PATH.
+func namesIn(dir string) []string {
+	file, err := os.Open(dir)
+	if err != nil {
+		return nil // PATH often names directories that are not there.
+	}
+	defer file.Close()
+	names, _ := file.Readdirnames(0)
 	return names
 }
 
